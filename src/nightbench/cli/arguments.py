@@ -3,6 +3,8 @@
 import argparse
 from importlib.metadata import version
 
+from nightbench.cli.report_arguments import add_reports
+
 _EXIT_STATUS = (
     "exit status: 0 all well; 1 a failed check; 2 bad usage or input; 3 published, but some cases or rows were not good"
 )
@@ -72,6 +74,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     query.add_argument("--sql", help="a DuckDB query on the table `measurements`")
 
+    add_reports(command("report", "report", "the reports of the tools that nightbench replaces"), _add_shared)
     _add_check(command("check", "check", "hold results against SuperBench rules; exit 1 if a node is defective"))
     return parser
 

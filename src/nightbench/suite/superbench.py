@@ -85,9 +85,9 @@ def _case(file: SuiteFile[SuperBenchConfig], kind: str, name: str, framework: st
         "modes": modes,
     }
     provider = framework
-    if template := next(filter(None, map(config.commands.get, (model, name, _real(name)))), None) or (
-        not superbench_equals.has(model or _real(name), framework) and config.commands.get("*")
-    ):
+    wanted = [model, name, _real(name), *([] if superbench_equals.has(model or _real(name), framework) else ["*"])]
+    if templates := [config.commands[key] for key in wanted if config.commands.get(key)]:
+        template = templates[0]
         values = {key: value for key, value in parameters.items() if value is not None}
         values |= {"name": name, "framework": framework or "none", "model": model, "platform": _platform(kind)}
         for key, choices in (("model", benchmark.models), ("framework", benchmark.frameworks)):

@@ -1,0 +1,1 @@
+"""Reads the runs of an existing Azure ML experiment."""
