@@ -14,6 +14,10 @@ from nightbench.errors import InputError
 from nightbench.names import file_name
 
 
+class StoreError(InputError):
+    """The store is down, full or refusing."""
+
+
 class Store:
     """Paths are relative to its root."""
 
@@ -22,7 +26,7 @@ class Store:
         try:
             self.fs, self.root = url_to_fs(url)
         except (ValueError, ImportError) as error:
-            raise InputError(f"the store '{url}' cannot be opened: {error}") from None
+            raise StoreError(f"the store '{url}' cannot be opened: {error}") from None
         self.is_local = isinstance(self.fs, LocalFileSystem)
 
     def path(self, name: str) -> str:
@@ -73,6 +77,10 @@ class Store:
                     with contextlib.suppress(OSError):
                         self.fs.rm_file(self.path(name))
 
+    def remove(self, name: str) -> None:
+        with self._reporting(), contextlib.suppress(FileNotFoundError):
+            self.fs.rm_file(self.path(name))
+
     def _move(self, origin: str, target: str) -> None:
         self.fs.makedirs(posixpath.dirname(self.path(target)), exist_ok=True)
         self.fs.mv(self.path(origin), self.path(target), recursive=True)
@@ -82,7 +90,7 @@ class Store:
         try:
             yield
         except OSError as error:
-            raise InputError(f"the store {self.url()} cannot be used: {error}; mend that and try again") from None
+            raise StoreError(f"the store {self.url()} cannot be used: {error}; mend that and try again") from None
 
 
 def run_folder(run_id: str) -> str:
