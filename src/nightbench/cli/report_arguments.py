@@ -1,8 +1,71 @@
 """The reports and their flags."""
 
 import argparse
+import math
 from collections.abc import Callable
+from pathlib import Path
+
+from nightbench.experiments.location import VARIABLES
+
+_MOST_JOBS = 256
 
 
 def add_reports(parser: argparse.ArgumentParser, add_shared: Callable[[argparse.ArgumentParser], None]) -> None:
-    parser.add_subparsers(dest="report", required=True, metavar="REPORT")
+    reports = parser.add_subparsers(dest="report", required=True, metavar="REPORT")
+    summary = "an Azure ML experiment's Mask R-CNN runs, as a CSV and a scaling chart"
+    azureml = reports.add_parser("azureml", help=summary, description=summary, allow_abbrev=False)
+    add_shared(azureml)
+    _add_azureml(azureml)
+
+
+def _add_azureml(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("savefile", metavar="SAVEFILE", type=Path, help="the CSV")
+    parser.add_argument("--use-cached", action="store_true", help="if SAVEFILE exists, read it and do not ask Azure")
+    parser.add_argument("--fig-file", metavar="F", type=Path, help="the chart (default: SAVEFILE, ending in .png)")
+    parser.add_argument("--gpus-per-node", metavar="N", type=_whole(1, 10**6), default=8, help="default: 8")
+    parser.add_argument(
+        "--min-iter",
+        metavar="N",
+        type=_whole(0, 10**9),
+        default=1000,
+        help="runs of fewer iterations are saved, but not shown or charted (default: 1000)",
+    )
+
+    where = parser.add_argument_group("the experiment")
+    for name, variable in VARIABLES.items():
+        fallback = "" if name == "experiment" else ", else config.json"
+        metavar = "ID" if name == "subscription" else "NAME"
+        where.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=f"default: {variable}{fallback}")
+    where.add_argument("--config", metavar="FILE", type=Path, help="Azure's config.json (default: the nearest)")
+
+    logs = parser.add_argument_group("downloads")
+    logs.add_argument("--jobs", metavar="N", type=_whole(1, _MOST_JOBS), default=16, help="at once (default: 16)")
+    logs.add_argument(
+        "--timeout", metavar="SECONDS", type=_seconds, default=30, help="of silence, for a request (default: 30)"
+    )
+    logs.add_argument("--cache-dir", metavar="DIR", type=Path, help="default: ~/.cache/nightbench/azureml")
+
+    storing = parser.add_argument_group("storing")
+    storing.add_argument("--ingest", action="store_true", help="also put the runs into the store")
+    storing.add_argument("--tag", help="whose history they join (default: manual)")
+    storing.add_argument("--device", metavar="NAME", help="their device (default: the tag vmtype)")
+    storing.add_argument("--replace", action="store_true", help="take out what another --tag or --device stored")
+
+
+def _whole(least: int, most: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not (text.isdecimal() and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from {least} to {most:,}")
+        return int(text)
+
+    return whole_number
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds <= 86_400:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds above 0, up to a day")
+    return seconds

@@ -9,9 +9,9 @@ from nightbench.readers.logs import Line, LogReader
 from nightbench.readers.source import Source
 
 _STAMPED = re.compile(r"DLLL? (\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?)\S* -\s+(.*)", re.I)
-_GPUS = re.compile(r"PARAMETER gpu_count\s*:\s*(\d+)", re.I)
-_BATCH = re.compile(r"\bIMS_PER_BATCH:\s*(\d+)", re.I)
-_ITERATION = re.compile(r"Training Iteration:\s*(\d+)\s", re.I)
+_GPUS = re.compile(r"PARAMETER gpu_count\s*:\s*(\d{1,18})\b", re.I)
+_BATCH = re.compile(r"\bIMS_PER_BATCH:\s*(\d{1,18})\b", re.I)
+_ITERATION = re.compile(r"Training Iteration:\s*(\d{1,18})\s", re.I)
 _FPS = re.compile(r"\btrain_perf_fps\s*:\s*(\S+)(\s?)", re.I)
 _LEAST_DECIMALS = 3  # it is printed in full, so a shorter figure at the very end was cut short
 
@@ -49,7 +49,9 @@ class Log(LogReader):
             run.params["gpus"] = int(gpus[1])
         elif run.fps is None and (iteration := _ITERATION.match(text)):
             point, run.place = (int(iteration[1]), time), line.place
-            run.first, run.last = min(run.first or point, point), max(run.last or point, point)
+            # Where an iteration is logged again, the training went back to it, so the later line counts.
+            run.first = run.first if run.first and run.first[0] < point[0] else point
+            run.last = run.last if run.last and run.last[0] > point[0] else point
         elif run.fps is None and (fps := _FPS.search(text)):
             is_whole = fps[2] or len(fps[1].partition(".")[2]) >= _LEAST_DECIMALS or not line.is_open
             run.fps, run.place = fps[1] if is_whole else None, line.place

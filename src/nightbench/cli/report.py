@@ -1,0 +1,172 @@
+"""`report azureml`."""
+
+import json
+import logging
+import os
+from argparse import Namespace
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from nightbench.cli.output import print_table
+from nightbench.cli.remarks import Remarks, with_progress
+from nightbench.errors import InputError
+from nightbench.experiments import savefile
+from nightbench.experiments.location import Location, locate
+from nightbench.experiments.results import Result, gather
+from nightbench.experiments.runs import COUNTS, RATES, Cells
+from nightbench.experiments.writing import save
+from nightbench.readers.options import import_options
+from nightbench.reports import scaling
+from nightbench.reports.text import counted, figure
+from nightbench.store.files import Store
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+def report(arguments: Namespace) -> int:
+    return {"azureml": _azureml}[arguments.report](arguments)
+
+
+def _azureml(arguments: Namespace) -> int:
+    _check_usage(arguments)
+    path, chart = arguments.savefile, _chart_path(arguments.savefile, arguments.fig_file)
+    if arguments.use_cached and os.path.exists(path):  # noqa: PTH110 (Path raises where a folder is closed to us)
+        saved, all_good = _good(savefile.read(path), f"{path}: no row can be used")
+        _show(arguments, savefile.in_order(saved), path.stem, chart)
+        return 0 if all_good else 3
+    if arguments.use_cached:
+        log.info("%s does not exist yet, so the runs are fetched", path)
+    location, outcomes = _fetch(arguments)
+    results, all_good = _good(outcomes, f"no run of {location.experiment} can be used, so {path} was not written")
+    rows = savefile.in_order(result.cells for result in results)
+    savefile.write(path, rows)
+    log.info("Saved %s in %s", counted(len(rows), "run"), path)
+    _check_gpus(results, arguments.gpus_per_node)
+    all_stored = not arguments.ingest or _ingest(arguments, location, results)
+    _show(arguments, rows, location.experiment, chart)
+    return 0 if all_good and all_stored else 3
+
+
+def _check_usage(arguments: Namespace) -> None:
+    if arguments.ingest and arguments.use_cached:
+        raise InputError("--ingest needs the runs' ids and times, which the CSV lacks; leave out --use-cached")
+    for name in ("tag", "device", "replace"):
+        if getattr(arguments, name) and not arguments.ingest:
+            raise InputError(f"--{name} is for stored runs; add --ingest, or leave it out")
+
+
+def _chart_path(table: Path, given: Path | None) -> Path:
+    """Checked before anything is fetched."""
+    for path in (table, given):
+        if path and (not path.name or os.path.isdir(path)):  # noqa: PTH112
+            raise InputError(f"{path}: a folder; give a file's name")
+    chart = given or table.with_suffix(".png")
+    if _format(chart) not in scaling.FORMATS:
+        raise InputError(f"--fig-file {chart}: end it in one of .{', .'.join(scaling.FORMATS)}")
+    if os.path.realpath(chart) == os.path.realpath(table):
+        raise InputError(f"{table} would be both the CSV and the chart; end SAVEFILE in .csv")
+    return chart
+
+
+def _format(chart: Path) -> str:
+    return chart.suffix[1:].lower() or "png"
+
+
+def _fetch(arguments: Namespace) -> tuple[Location, Iterable[Result | InputError]]:
+    try:  # here, since --use-cached works without the extra
+        from nightbench.experiments.downloads import Logs
+        from nightbench.experiments.service import Experiment
+    except ImportError as error:
+        raise InputError(
+            f"reading Azure ML needs an extra ({error}); run: pip install 'nightbench[azureml-report]'"
+        ) from None
+    location = locate(vars(arguments), arguments.config)
+    logs = Logs(arguments.cache_dir, location, arguments.timeout)
+    experiment = Experiment(location, arguments.jobs, arguments.timeout)
+    runs = experiment.runs()
+    completed = [run for run in runs if run.status == "Completed"]
+    others = Counter(run.status for run in runs if run.status != "Completed")
+    states = ", ".join(f"{count:,} {status}" for status, count in others.most_common())
+    if not completed:
+        raise InputError(
+            f"the experiment {location.experiment} has no Completed run{states and f', only {states}'}; "
+            "check its name, or wait for one"
+        )
+    if others:
+        log.info("Not Completed, so passed over: %s", states)
+    outcomes = gather(completed, partial(logs.fetch, address_of=experiment.log_address), arguments.jobs)
+    return location, with_progress(outcomes, len(completed))
+
+
+def _good(outcomes: Iterable[T | InputError], if_none: str) -> tuple[list[T], bool]:
+    """Names the others. Also gives whether all were good."""
+    good, all_good = [], True
+    for outcome in outcomes:
+        if isinstance(outcome, InputError):
+            log.error("nightbench: %s", outcome)
+            all_good = False
+        else:
+            good.append(outcome)
+    if not good:
+        raise InputError(if_none)
+    return good, all_good
+
+
+def _check_gpus(results: Sequence[Result], gpus_per_node: int) -> None:
+    odd = [each for each in results if each.logged_gpus not in (None, int(each.cells["num_nodes"]) * gpus_per_node)]
+    if odd:
+        first, nodes = odd[0], counted(int(odd[0].cells["num_nodes"]), "node")
+        log.warning(
+            "The chart takes %s GPUs a node, but the run %s logged %s on %s%s; set --gpus-per-node",
+            *(gpus_per_node, first.run.id, first.logged_gpus, nodes),
+            f", and {len(odd) - 1:,} more differ" if odd[1:] else "",
+        )
+
+
+def _ingest(arguments: Namespace, location: Location, results: Sequence[Result]) -> bool:
+    from nightbench.experiments import storing  # here, since validation is slow to load
+
+    fields = {"device": arguments.device} if arguments.device else {}
+    options, store = import_options(None, fields, arguments.tag, [], None, [], {}), Store(arguments.store)
+    done, remarks = list(storing.ingest(store, location, results, options, arguments.replace)), Remarks(grouped=True)
+    for run in done:
+        remarks.add(run.source, run.notices, run.rejected)
+        if run.error:
+            # `report` has no --set, which the importer's message offers.
+            log.error("nightbench: %s", run.error.partition(", or --set")[0])
+    remarks.finish()
+    stored, there = sum(run.stored for run in done), sum(run.already_stored for run in done)
+    log.info("Stored %s in %s%s", counted(stored, "row"), store.url(), f"; {there:,} already there" if there else "")
+    return not any(run.error or run.rejected for run in done)
+
+
+def _show(arguments: Namespace, every_row: Sequence[Cells], title: str, chart: Path) -> None:
+    """The chart comes first, so that it is saved even if the table's reader stops early."""
+    rows = [row for row in every_row if int(row["iter"]) >= arguments.min_iter]
+    if short := len(every_row) - len(rows):
+        log.info("Not shown: %s under the --min-iter of %s", counted(short, "run"), arguments.min_iter)
+    save(chart, scaling.to_image(scaling.draw(_scaling(arguments, rows, title)), _format(chart)))
+    log.info("Saved the chart in %s", chart)
+    if arguments.json:
+        for row in rows:
+            print(json.dumps({name: None if cell == "" else cell for name, cell in row.items()}))
+    elif rows:
+        lines = [[figure(cell) if isinstance(cell, float) else str(cell) for cell in row.values()] for row in rows]
+        print_table(list(rows[0]), lines, numeric=(*COUNTS, *RATES))
+
+
+def _scaling(arguments: Namespace, rows: Sequence[Cells], title: str) -> scaling.Scaling:
+    series = defaultdict(list)
+    for row in rows:
+        series[str(row["class"])].append((int(row["num_nodes"]) * arguments.gpus_per_node, float(row["dfps"])))
+    caption = (
+        f"{counted(len(rows), 'run')} of at least {counted(arguments.min_iter, 'iteration')}, by class, at "
+        f"{counted(arguments.gpus_per_node, 'GPU')} a node. dfps is the training rate without start-up. "
+        "A mark is a run, and lines join the medians."
+    )
+    return scaling.Scaling(f"Mask R-CNN scaling: {title}", caption, series, "dfps", "images/s")
