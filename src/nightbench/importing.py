@@ -1,28 +1,33 @@
 """Stores existing results, once."""
 
+import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Any
 
 from nightbench.errors import InputError
 from nightbench.names import digest
 from nightbench.readers import Files
 from nightbench.readers.found import Options
 from nightbench.readers.rows import Reading
+from nightbench.redaction import scrub
 from nightbench.reports.text import counted
 from nightbench.schemas.devices import Devices
 from nightbench.schemas.measurement import Rejection, Row, key_of
-from nightbench.store.batches import Batch, moves_out, new_batch, read_rows
+from nightbench.store import changing
+from nightbench.store.batches import Batch, new_batch, read_rows
 from nightbench.store.devices import load_devices
-from nightbench.store.files import Store, run_folder
+from nightbench.store.files import Store, StoreError, run_folder
 from nightbench.store.ledger import Ledger
 from nightbench.store.runs import rejected_file
 from nightbench.validation import annotate, faults
 
 _MOST_DRIFT_NOTICES = 10
 _GROUP_ROWS, _GROUP_SECONDS = 20_000, 4
+_FREE_TEXT = ("suite", "variant", "benchmark", "provider", "params", "device", "node", "source")
 
 
 @dataclass
@@ -54,16 +59,42 @@ class Imported:
 
 
 def ingest(store: Store, files: Files, replace: bool) -> Iterator[Imported]:
+    """A bad file is reported, and the rest go in. A fault of the store ends it all, since each file would meet it."""
     importer = _Importer(store, files.options, replace)
     for group in _groups(files):
         reasons = _faults([each.rows if isinstance(each, Reading) else [] for _, each in group], importer.devices)
-        for (source, reading), bad in zip(group, reasons, strict=True):
-            try:
-                if isinstance(reading, InputError):
-                    raise reading
-                yield importer.store_file(source, reading, bad)
-            except InputError as error:
-                yield Imported(source, error=str(error))
+        done = list[Imported]()
+        try:
+            with importer.turn() if any(isinstance(each, Reading) for _, each in group) else contextlib.nullcontext():
+                for (source, reading), bad in zip(group, reasons, strict=True):
+                    done.append(importer.take(source, reading, bad))
+        except StoreError:
+            yield from done
+            raise
+        yield from done  # after the turn: a slow reader of these must not hold up other writers
+
+
+def without_secrets(files: Files) -> Iterator[tuple[str, Reading | InputError]]:
+    """A file may quote a credential or a signed address, in a parameter or in a line that is refused."""
+    for source, reading in files:
+        if isinstance(reading, InputError):
+            yield scrub(source), InputError(scrub(str(reading)))
+            continue
+        texts = {row[column] or "" for column in _FREE_TEXT for row in reading.rows}
+        texts |= {value for row in reading.rows for value in row["environment"].values()}
+        if scrub(joined := "\n".join(texts)) != joined:  # one look at the distinct texts spares nearly every file
+            reading.rows = _scrubbed(reading.rows)
+        reading.rejected = [Rejection(_scrubbed(each.row), scrub(each.reason)) for each in reading.rejected]
+        reading.notices = _scrubbed(reading.notices)
+        yield scrub(source), reading
+
+
+def _scrubbed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: item if key == "run_id" else _scrubbed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_scrubbed(item) for item in value]
+    return scrub(value) if isinstance(value, str) else value
 
 
 def exit_status(files: Sequence[Imported]) -> int:
@@ -75,7 +106,7 @@ def exit_status(files: Sequence[Imported]) -> int:
 def _groups(files: Files) -> Iterator[list[tuple[str, Reading | InputError]]]:
     """A validation costs a tenth of a second however few its rows, so small files share one."""
     group, rows, began = [], 0, time.monotonic()
-    for source, reading in files:
+    for source, reading in without_secrets(files):
         group.append((source, reading))
         rows += len(reading.rows) if isinstance(reading, Reading) else 0
         if rows >= _GROUP_ROWS or time.monotonic() - began > _GROUP_SECONDS:
@@ -109,7 +140,23 @@ class _Importer:
         }
         self._options = digest({name: value for name, value in given.items() if value})
 
-    def store_file(self, source: str, reading: Reading, reasons: dict[int, str]) -> Imported:
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        with changing.sole_writer(self._store):
+            self._ledger.refresh()
+            yield
+
+    def take(self, source: str, reading: Reading | InputError, reasons: dict[int, str]) -> Imported:
+        if isinstance(reading, InputError):
+            return Imported(source, error=str(reading))
+        try:
+            return self._store_file(source, reading, reasons)
+        except StoreError:
+            raise
+        except InputError as error:
+            return Imported(source, error=str(error))
+
+    def _store_file(self, source: str, reading: Reading, reasons: dict[int, str]) -> Imported:
         """A file goes in whole, with a batch for each of its runs."""
         rejected = reading.rejected + [Rejection(reading.rows[at], why) for at, why in reasons.items()]
         good, drift = annotate([row for at, row in enumerate(reading.rows) if at not in reasons], self.devices)
@@ -118,7 +165,7 @@ class _Importer:
         for row in good:
             runs[row["run_id"]].append(row)
         files: dict[str, bytes] = {}
-        added, outdated = [], []
+        added, outdated, kept = [], [], list[Batch]()
         for run_id, rows in runs.items():
             result.run_ids.append(run_id)
             origin = {
@@ -131,6 +178,7 @@ class _Importer:
             rivals = self._ledger.rivals(rows, origin)
             if self._holds(rivals, rows, origin):
                 result.already_stored += len(rows)
+                kept += rivals
                 result.notices = _copy_notice(rivals, origin)
                 continue
             if rivals and not self._replace:
@@ -152,9 +200,11 @@ class _Importer:
         for run_id, rejections in by_run.items():
             files |= rejected_file(self._store, run_id, rejections)
             result.rejected_files.append(self._store.url(f"{run_folder(run_id)}/rejected.jsonl"))
-        leaving = list({batch.name: batch for batch in outdated}.values())
-        if files:
-            self._store.write(files, moves_out(leaving))
+        leaving = list({batch.name: batch for batch in outdated if batch not in kept}.values())
+        if leaving:
+            changing.replace(self._store, [batch.name for batch in leaving], files)
+        elif files:
+            self._store.write(files)
         self._ledger.change(added, leaving)
         result.replaced_batches = len(leaving)
         return result

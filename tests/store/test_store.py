@@ -35,23 +35,6 @@ def test_storing_a_batch_twice_changes_nothing(store):
     assert contents(store) == before
 
 
-@pytest.mark.parametrize("operation", ["pipe_file", "mv"])
-@pytest.mark.parametrize("failing_call", range(4))
-def test_a_fault_at_any_step_publishes_nothing(store, monkeypatch, operation, failing_call):
-    before, real, calls = contents(store), getattr(type(store.fs), operation), []
-
-    def faulty(*arguments, **options):
-        calls.append(arguments)
-        if len(calls) == failing_call + 1:
-            raise OSError("No space left on device")
-        return real(*arguments, **options)
-
-    monkeypatch.setattr(type(store.fs), operation, faulty)
-    with pytest.raises(InputError, match="No space left"):
-        publish_run(store, "r1", [row(9)], [], [], {"gemm.png": b"second", "new.png": b"new"})
-    assert contents(store) == before
-
-
 @pytest.mark.parametrize(
     ("where", "values"),
     [

@@ -21,7 +21,7 @@ def parse(arguments: Namespace) -> int:
     files = _files(arguments)
     remarks = Remarks(grouped=files.count > _MOST_LISTED)
     any_rows = any_faults = False
-    for source, reading in files:
+    for source, reading in importing.without_secrets(files):
         if isinstance(reading, InputError):
             log.error("nightbench: %s", reading)
             any_faults = True

@@ -11,7 +11,8 @@ from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from nightbench.errors import InputError
-from nightbench.readers.source import Source
+from nightbench.readers.source import Source, public_address
+from nightbench.redaction import scrub
 
 # Logs go by any name, so a folder's files are read unless they are plainly something else.
 _NOT_RESULTS = (
@@ -27,13 +28,14 @@ def find_sources(paths: Sequence[str]) -> Iterator[Source | InputError]:
         try:
             fs, locations = _expand(given)
         except Exception as error:  # each file system has errors of its own
-            yield InputError(f"{given}: {error}")
+            yield InputError(scrub(f"{public_address(given) if '://' in given else given}: {error}"))
             continue
         for location in locations:
-            name = _real_path(location) if isinstance(fs, LocalFileSystem) else fs.unstrip_protocol(location)
+            is_local = isinstance(fs, LocalFileSystem)
+            name = _real_path(location) if is_local else fs.unstrip_protocol(location)
             if name not in seen:
                 seen.add(name)
-                yield Source(location, name, fs, shared)
+                yield Source(location, name if is_local else public_address(name), fs, shared)
 
 
 def _real_path(location: str) -> str:
@@ -43,7 +45,9 @@ def _real_path(location: str) -> str:
 
 def _expand(given: str) -> tuple[Any, list[str]]:
     fs, location = url_to_fs(given if "://" in given else os.path.abspath(os.path.expanduser(given)))  # noqa: PTH100, PTH111
-    if fs.isfile(location):
+    fs.invalidate_cache()  # a worker lives for many nights
+    is_query = location.startswith(("http://", "https://")) and "?" in location  # and no wildcard
+    if is_query or fs.isfile(location):
         return fs, [location]
     if glob.has_magic(location) and not fs.exists(location):
         matches = sorted(fs.glob(location, detail=True).items())

@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
+from http import HTTPStatus
 from pathlib import PurePosixPath
 from typing import IO, Any, cast
 
 from fsspec.implementations.local import LocalFileSystem
 
 from nightbench.errors import InputError
+from nightbench.redaction import scrub
 
 MOST_WHOLE_BYTES = 2**28  # of a table or a JSON document, which are held in memory
 MOST_UNPACKED_BYTES = 2**32
@@ -20,21 +22,27 @@ MOST_PACKING = 500  # a log of one line, repeated, packs to a 300th
 _BLOCK_BYTES = 2**18  # formats are recognised by the first
 
 
+def public_address(url: str) -> str:
+    """A signed address loses its whole query, whose dates differ each time that the same file is signed."""
+    bare, _, query = url.partition("?")
+    return scrub(url if scrub(f"?{query}") == f"?{query}" else bare)
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
-    location: str  # within its file system
+    location: str = field(repr=False)  # within its file system; it may be signed
     name: str  # as rows and messages give it
     fs: Any = field(default_factory=LocalFileSystem)
     shared: dict[object, Any] = field(default_factory=dict)  # what a reader keeps between the files of one command
 
     @property
     def is_packed(self) -> bool:
-        return self.location.lower().endswith(".gz")
+        return self._public_location.lower().endswith(".gz")
 
     @cached_property
     def path(self) -> PurePosixPath:
         """As it would be unpacked."""
-        return PurePosixPath(self.location[:-3] if self.is_packed else self.location)
+        return PurePosixPath(self._public_location[:-3] if self.is_packed else self._public_location)
 
     @cached_property
     def head(self) -> bytes:
@@ -98,9 +106,13 @@ class Source:
     def modified(self) -> datetime:
         try:
             time: datetime = self.fs.modified(self.location)
-        except (NotImplementedError, OSError):
+        except Exception:  # each file system has errors of its own
             raise InputError(f"{self.name}: neither it nor its server gives a time; add --set time=...") from None
         return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+    @cached_property
+    def _public_location(self) -> str:
+        return public_address(self.location) if "://" in self.location else self.location
 
     @cached_property
     def _lower_head(self) -> str:
@@ -112,7 +124,14 @@ class Source:
             yield
         except InputError:
             raise
-        except FileNotFoundError:
-            raise InputError(f"{self.name}: no such file; check the path") from None
+        except FileNotFoundError as error:
+            # fsspec calls a file absent whatever its web server said, and also if there was no server.
+            cause = error.__cause__ if self.location.startswith(("http://", "https://")) else None
+            if cause is None or (status := getattr(cause, "status", None)) == HTTPStatus.NOT_FOUND:
+                raise InputError(f"{self.name}: no such file; check the path") from None
+            seen = f"HTTP {status}" if status else scrub(str(cause))
+            raise InputError(
+                f"{self.name}: cannot be read: {seen}; check the address, and that its signature has not expired"
+            ) from None
         except Exception as error:  # each file system, and gzip, has errors of its own
-            raise InputError(f"{self.name}: cannot be read: {error}; check it, or copy it again") from None
+            raise InputError(f"{self.name}: cannot be read: {scrub(str(error))}; check it, or copy it again") from None

@@ -2,11 +2,8 @@
 
 import json
 import logging
-import posixpath
-import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,10 +11,13 @@ import pyarrow.parquet as pq
 from nightbench.errors import InputError, suggest
 from nightbench.names import file_name
 from nightbench.schemas.measurement import FORMAT_VERSION, Row, to_rows, to_table
-from nightbench.store.files import Store
+from nightbench.store.changing import moves_out, sole_writer
+from nightbench.store.files import Store, StoreError
+from nightbench.store.medium import Entry
 
 log = logging.getLogger(__name__)
 _LEAST_PACKED_BYTES = 2048  # below it, packing doubles the time of a write and saves nothing
+_FOOTER_BYTES = 2**15  # several times the usual footer
 
 
 @dataclass(frozen=True)
@@ -40,21 +40,27 @@ def new_batch(rows: Sequence[Row], content: str, origin: Mapping[str, str]) -> t
 
 def list_batches(store: Store, run_id: str | None = None) -> list[Batch]:
     """A damaged file is named and passed over. A newer format is refused."""
-    batches = []
+    batches = describe(store, batch_files(store, run_id))
+    return [batch for batch in batches if run_id in (None, batch.run_id)]
+
+
+def batch_files(store: Store, run_id: str | None = None) -> dict[str, Entry]:
     prefix = "measurements/" if run_id is None else f"measurements/{file_name(run_id)}."
-    for name in store.names_in("measurements"):
-        if not (name.startswith(prefix) and name.endswith(".parquet")):
-            continue
-        try:
-            with store.fs.open(store.path(name)) as file:
-                about = json.loads((pq.read_metadata(file).metadata or {})[b"nightbench"])
-        except (pa.ArrowException, OSError, KeyError):
-            log.warning("%s is damaged, or was not written by nightbench; it is left out", store.url(name))
-            continue
-        require_known_format(about["format_version"], store.url(name))
-        if run_id in (None, about["run_id"]):
-            batches.append(Batch(name, about["run_id"], about["origin"]))
-    return batches
+    entries = store.entries("measurements").items()
+    return {name: entry for name, entry in entries if name.startswith(prefix) and name.endswith(".parquet")}
+
+
+def describe(store: Store, files: Mapping[str, Entry]) -> list[Batch]:
+    """From their footers. One that was retracted since it was listed is left out."""
+    batches = store.each(lambda name: _batch(store, name, _footer(store, name, files[name])), files)
+    return [batch for batch in batches if batch]
+
+
+def download(store: Store) -> list[bytes]:
+    """Every good batch, still packed, at one request each."""
+    files = batch_files(store)
+    contents = store.each(lambda name: b"" if files[name].size is None else store.read(name), files)
+    return [data for name, data in zip(files, contents, strict=True) if _batch(store, name, data) and data]
 
 
 def require_known_format(version: int, place: str) -> None:
@@ -63,24 +69,50 @@ def require_known_format(version: int, place: str) -> None:
 
 
 def read_rows(store: Store, batches: Iterable[Batch]) -> list[Row]:
-    rows = []
-    for batch in batches:
-        with store.fs.open(store.path(batch.name)) as file:
-            rows += to_rows(pq.ParquetFile(file).read())
-    return rows
-
-
-def moves_out(batches: Iterable[Batch]) -> list[tuple[str, str]]:
-    folder = f"retracted/{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
-    return [(batch.name, f"{folder}/{posixpath.basename(batch.name)}") for batch in batches]
+    return [row for rows in store.each(lambda batch: _rows(store, batch.name), batches) for row in rows]
 
 
 def retract(store: Store, run_id: str) -> list[str]:
     """Where the run's batches now are."""
-    moves = moves_out(list_batches(store, run_id))
+    moves = []
+    if store.names_in("measurements"):  # a mistyped store is not created
+        with sole_writer(store):
+            moves = moves_out(batch.name for batch in list_batches(store, run_id))
+            store.write({}, moves)
     if not moves:
         recent = [batch.run_id for batch in list_batches(store)]
         hint = suggest(run_id, recent) if len(recent) < 20 else "`nightbench query` shows the ids"
         raise InputError(f"{store.url()} has no measurements of the run '{run_id}'; {hint}")
-    store.write({}, moves)
     return [store.url(target) for _, target in moves]
+
+
+def _rows(store: Store, name: str) -> list[Row]:
+    if (data := store.read(name)) is None:
+        raise StoreError(f"{store.url(name)} was retracted while it was being read; try again")
+    try:
+        return to_rows(pq.ParquetFile(pa.BufferReader(data)).read())
+    except (pa.ArrowException, OSError):
+        raise InputError(f"{store.url(name)} is damaged; restore it, or move it away") from None
+
+
+def _footer(store: Store, name: str, entry: Entry) -> bytes | None:
+    if entry.size is None:
+        return b""
+    start = max(0, entry.size - _FOOTER_BYTES)
+    tail = store.read(name, start)
+    # Parquet ends with its footer's length and four letters.
+    is_cut = start and tail is not None and int.from_bytes(tail[-8:-4], "little") + 12 > len(tail)
+    return store.read(name) if is_cut else tail
+
+
+def _batch(store: Store, name: str, ending: bytes | None) -> Batch | None:
+    """The bytes are in memory by now, so a fault here is the file's, and never the store's."""
+    if ending is None:
+        return None
+    try:
+        about = json.loads((pq.read_metadata(pa.BufferReader(ending)).metadata or {})[b"nightbench"])
+        require_known_format(about["format_version"], store.url(name))
+        return Batch(name, about["run_id"], about["origin"])
+    except (pa.ArrowException, OSError, KeyError, ValueError):
+        log.warning("%s is damaged, or was not written by nightbench; it is left out", store.url(name))
+        return None

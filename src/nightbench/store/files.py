@@ -1,17 +1,30 @@
-"""The store's folders, and writes that appear whole or not at all."""
+"""The store's files: each appears whole or not at all, and a fault never passes for absence."""
 
-import contextlib
+import copy
+import itertools
+import math
 import os
 import posixpath
-import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
-from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
 
 from nightbench.errors import InputError
 from nightbench.names import file_name
+from nightbench.redaction import scrub
+from nightbench.store.blobs import Blobs
+from nightbench.store.disk import Disk
+from nightbench.store.faults import explain, is_passing
+from nightbench.store.medium import Content, Entry, Objects, side_by_side
+from nightbench.store.opening import open_url, service_of
+from nightbench.store.remote import Remote
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+_PATIENCE, _DEFAULT_PATIENCE_S = "NIGHTBENCH_STORE_PATIENCE_S", 20
 
 
 class StoreError(InputError):
@@ -19,78 +32,120 @@ class StoreError(InputError):
 
 
 class Store:
-    """Paths are relative to its root."""
+    """Names are relative to its root. Nothing is cached, and threads may share one."""
 
     def __init__(self, url: str | None = None) -> None:
         url = url or os.environ.get("NIGHTBENCH_STORE") or "results"
         try:
-            self.fs, self.root = url_to_fs(url)
-        except (ValueError, ImportError) as error:
-            raise StoreError(f"the store '{url}' cannot be opened: {error}") from None
+            self.fs, self.root = open_url(url)
+        except InputError as error:
+            raise StoreError(str(error)) from None
         self.is_local = isinstance(self.fs, LocalFileSystem)
+        self._service = service_of(url)
+        self._shown = self.root if self.is_local else scrub(url)
+        self._medium: Disk | Objects = (
+            Disk(self.root) if self.is_local else (Blobs if self._service == "azure" else Remote)(self.fs, self.root)
+        )
+        self._patience_s, self._gave_up_at = _patience_s(), -math.inf
+
+    def within(self, folder: str) -> "Store":
+        """A folder as a store of its own. Its `url` may lack a password, so that cannot open it."""
+        inner = copy.copy(self)
+        inner.root, inner._shown = self.path(folder), self.url(folder)
+        return inner
 
     def path(self, name: str) -> str:
         return posixpath.join(self.root, name).rstrip("/")
 
     def url(self, name: str = "") -> str:
-        return self.path(name) if self.is_local else str(self.fs.unstrip_protocol(self.path(name)))
+        """For messages: it holds no secret."""
+        return posixpath.join(self._shown, name).rstrip("/")
 
-    def read(self, name: str) -> bytes | None:
-        with self._reporting():
-            return self.fs.cat_file(self.path(name)) if self.fs.exists(self.path(name)) else None
+    def read(self, name: str, start: int = 0) -> bytes | None:
+        return self._patiently(lambda: self._medium.get(self.path(name), start))
+
+    def entries(self, folder: str) -> dict[str, Entry]:
+        found = self._patiently(lambda: self._medium.entries(self.path(folder)))
+        return {posixpath.join(folder, name): found[name] for name in sorted(found)}
 
     def names_in(self, folder: str) -> list[str]:
-        self.fs.invalidate_cache()
-        with self._reporting():
-            paths = self.fs.ls(self.path(folder), detail=False) if self.fs.exists(self.path(folder)) else []
-        return sorted(f"{folder}/{posixpath.basename(path)}" for path in paths)
-
-    def write(self, files: Mapping[str, bytes | Path], moves: Sequence[tuple[str, str]] = ()) -> None:
-        """All is written aside first. Then `moves` are made and `files` put in place, in order, or undone."""
-        staging = f"staging/{uuid.uuid4().hex}"  # a folder for each write would cost more than its files
-        steps, made, leftovers = list(moves), [], list[str]()
-        with self._reporting():
-            try:
-                self.fs.makedirs(self.path("staging"), exist_ok=True)
-                for number, (name, content) in enumerate(files.items()):
-                    leftovers.append(aside := f"{staging}.{number}")
-                    if isinstance(content, Path):
-                        self.fs.put_file(str(content), self.path(aside))
-                    else:
-                        self.fs.pipe_file(self.path(aside), content)
-                    is_leaving = any(f"{name}/".startswith(f"{origin}/") for origin, _ in moves)
-                    if not is_leaving and self.fs.exists(self.path(name)):
-                        leftovers.append(f"{aside}.old")
-                        self.fs.cp_file(self.path(name), self.path(f"{aside}.old"))
-                    steps.append((aside, name))
-                for origin, target in steps:
-                    self._move(origin, target)
-                    made.append((origin, target))
-            except BaseException:
-                for origin, target in reversed(made):
-                    self._move(target, origin)
-                    if self.fs.exists(self.path(f"{origin}.old")):
-                        self._move(f"{origin}.old", target)
-                raise
-            finally:
-                for name in leftovers:
-                    with contextlib.suppress(OSError):
-                        self.fs.rm_file(self.path(name))
+        return list(self.entries(folder))
 
     def remove(self, name: str) -> None:
-        with self._reporting(), contextlib.suppress(FileNotFoundError):
-            self.fs.rm_file(self.path(name))
+        """One file, if it is there."""
+        self._patiently(lambda: self._medium.delete(self.path(name)))
 
-    def _move(self, origin: str, target: str) -> None:
-        self.fs.makedirs(posixpath.dirname(self.path(target)), exist_ok=True)
-        self.fs.mv(self.path(origin), self.path(target), recursive=True)
+    def write(self, files: Mapping[str, Content], moves: Sequence[tuple[str, str]] = ()) -> None:
+        """First `moves` are made, of those files and folders that are there. Then `files` appear.
 
-    @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
+        A batch appears after all that is listed before it, and before all that follows; the last file appears last.
+        Nothing is ever undone, since another writer may rely on it already: to finish a write, repeat it.
+        """
+        waves = [{self.path(name): files[name] for name in wave} for wave in _waves(list(files))]
+        if isinstance(medium := self._medium, Disk):
+            self._patiently(lambda: medium.write(waves, [(self.path(old), self.path(new)) for old, new in moves]))
+            return
+        self.each(self._move, self._files_of(moves))
+        for wave in waves:
+            self.each(lambda file: self._put(*file), wave.items())
+
+    def each(self, call: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+        """For calls that use this store: side by side, where each waits for a network."""
+        return side_by_side(call, items, self._medium.width)
+
+    def _files_of(self, moves: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+        """An object store has no folders to move."""
+        parents = {posixpath.dirname(origin) for origin, _ in moves}
+        present = {name: entry for parent in parents for name, entry in self.entries(parent).items()}
+        files = []
+        for origin, target in moves:
+            if origin in present and present[origin].size is None:
+                files += self._files_of([(name, target + name.removeprefix(origin)) for name in self.names_in(origin)])
+            elif origin in present:
+                files.append((origin, target))
+        return files
+
+    def _move(self, move: tuple[str, str]) -> None:
+        """Not by the server's copy, which on Azure may still be under way when the original goes."""
+        origin, target = move
+        if (content := self.read(origin)) is not None:
+            self._put(self.path(target), content)
+            self.remove(origin)
+
+    def _put(self, path: str, content: Content) -> None:
+        medium = self._medium
+        assert not isinstance(medium, Disk)
+        self._patiently(lambda: medium.put(path, content))
+
+    def _patiently(self, call: Callable[[], _Result]) -> _Result:
+        # Tidying up after an outage must not wait it out a second time.
+        has_just_failed = time.monotonic() - self._gave_up_at < self._patience_s
         try:
-            yield
-        except OSError as error:
-            raise StoreError(f"the store {self.url()} cannot be used: {error}; mend that and try again") from None
+            if self.is_local or has_just_failed:
+                return call()
+            return Retrying(
+                retry=retry_if_exception(is_passing),
+                wait=wait_random_exponential(0.2, max=3),
+                stop=stop_after_delay(self._patience_s),
+                reraise=True,
+            )(call)
+        except Exception as error:  # each library has errors of its own
+            if is_passing(error) and not has_just_failed:
+                self._gave_up_at = time.monotonic()
+            raise StoreError(scrub(f"the store {self.url()} {explain(error, self._service)}")) from None
+
+
+def _waves(names: list[str]) -> list[list[str]]:
+    """Within a wave, order does not matter."""
+    waves = [list(wave) for _, wave in itertools.groupby(names[:-1], lambda name: name.startswith("measurements/"))]
+    return [*waves, names[-1:]]
+
+
+def _patience_s() -> float:
+    text = os.environ.get(_PATIENCE) or str(_DEFAULT_PATIENCE_S)
+    if not text.replace(".", "", 1).isdecimal():
+        raise InputError(f"{_PATIENCE} is '{text}'; give a number of seconds, such as {_DEFAULT_PATIENCE_S}")
+    return float(text)
 
 
 def run_folder(run_id: str) -> str:

@@ -13,8 +13,8 @@ import pyarrow.dataset as ds
 from nightbench.errors import InputError, suggest
 from nightbench.matching import Query
 from nightbench.schemas.measurement import COLUMNS, SCHEMA
-from nightbench.store.batches import list_batches
-from nightbench.store.files import Store
+from nightbench.store.batches import batch_files, describe, download
+from nightbench.store.files import Store, StoreError
 
 log = logging.getLogger(__name__)
 _MOST_CHOICES = 12
@@ -24,22 +24,42 @@ _ORDER = 'time, run_id, benchmark, params, provider, metric, node, "rank", "repe
 
 def query(store: Store, where: Sequence[tuple[str, str]] = (), sql: str | None = None) -> pa.Table:
     """All fields must match; a field given twice may match either pattern. `sql` sees the rows that do."""
-    paths = [store.path(batch.name) for batch in list_batches(store)]
-    history = ds.dataset(paths, schema=SCHEMA, format="parquet", filesystem=None if store.is_local else store.fs)
+    if not store.is_local:
+        # Through pyarrow, a read would be neither retried nor told from a damaged file.
+        parquet = ds.ParquetFileFormat()
+        fragments = [parquet.make_fragment(pa.py_buffer(data)) for data in download(store)]
+        return _answer(store, ds.FileSystemDataset(fragments, SCHEMA, parquet), where, sql)
+    while True:
+        files = batch_files(store)
+        try:
+            paths = [store.path(batch.name) for batch in describe(store, files)]
+            return _answer(store, ds.dataset(paths, schema=SCHEMA, format="parquet"), where, sql)
+        except (StoreError, OSError) as error:
+            if files.items() <= batch_files(store).items():  # else a batch was retracted meanwhile
+                raise error if isinstance(error, StoreError) else _unreadable(store, error) from None
+
+
+def _answer(store: Store, history: ds.Dataset, where: Sequence[tuple[str, str]], sql: str | None) -> pa.Table:
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
         database.execute("SET TimeZone = 'UTC'; SET enable_external_access = false")
-        rows = database.from_arrow(history)
         patterns = defaultdict(list)
         for field, pattern in where:
             patterns[field].append(pattern)
-        for field, options in patterns.items():
-            rows = _filter(rows, field, options)
-        rows.create_view("measurements")
         try:
+            rows = database.from_arrow(history)
+            for field, options in patterns.items():
+                rows = _filter(rows, field, options)
+            rows.create_view("measurements")
             answer = database.sql(sql or f"FROM measurements ORDER BY {_ORDER}")
             return pa.table({}) if answer is None else answer.to_arrow_table()
-        except duckdb.Error as error:
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            if not sql or not isinstance(error, duckdb.Error) or "arrow_scan" in str(error):
+                raise _unreadable(store, error) from None
             raise InputError(f"the query failed (the table is called measurements): {error}") from None
+
+
+def _unreadable(store: Store, error: Exception) -> StoreError:
+    return StoreError(f"a batch in {store.url('measurements')} cannot be read: {error}; restore it, or move it away")
 
 
 def _filter(rows: duckdb.DuckDBPyRelation, field: str, patterns: list[str]) -> duckdb.DuckDBPyRelation:

@@ -1,0 +1,43 @@
+"""What the store asks of the place that holds it. Paths are whole, and never patterns."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple, Protocol, TypeVar
+
+Content = bytes | Path
+MOST_AT_ONCE = 32
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+class Entry(NamedTuple):
+    size: int | None  # None for a folder
+    stamp: str = ""  # changes when the file is written again
+
+
+class Medium(Protocol):
+    """Absence is an answer, given only when it is certain. Every other fault is raised as it comes."""
+
+    width: int  # how many calls are worth making at once
+
+    def get(self, path: str, start: int) -> bytes | None: ...
+
+    def entries(self, folder: str) -> dict[str, Entry]: ...
+
+    def delete(self, path: str) -> None: ...
+
+
+class Objects(Medium, Protocol):
+    def put(self, path: str, content: Content) -> None:
+        """It appears whole or not at all."""
+
+
+def side_by_side(call: Callable[[_Item], _Result], items: Iterable[_Item], width: int) -> list[_Result]:
+    """At the first fault, calls that have not begun are dropped."""
+    items = list(items)
+    if min(width, len(items)) < 2:
+        return [call(item) for item in items]
+    with ThreadPoolExecutor(width) as pool:
+        return list(pool.map(call, items))

@@ -1,0 +1,259 @@
+"""One store, in a folder, on SeaweedFS and on Azurite. They share a module so that each server starts once."""
+
+import base64
+import contextlib
+import itertools
+import json
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import pandas as pd
+import pytest
+
+from nightbench.store import files, turns
+from nightbench.store.batches import list_batches, new_batch, read_rows
+from nightbench.store.blobs import Blobs
+from nightbench.store.files import Store, StoreError
+from nightbench.store.query import query
+from nightbench.store.remote import Remote
+from nightbench.store.runs import publish_run
+from nightbench.store.superbench import write_latest
+from services.object_stores import AZURE_ACCOUNT, AZURE_KEY, BUCKET, S3_SECRET
+from support import row, write
+
+pytestmark = pytest.mark.usefixtures("unvalidated")
+DATED = "time,metric,value\n2026-03-01,time,1\n2026-03-02,time,2\n"
+WRITER = """
+import sys
+from nightbench import cli, importing
+importing.faults = lambda rows, devices: {}
+print(flush=True)
+for line in sys.stdin:
+    print("status", cli.main(line.split()), flush=True)
+"""
+
+
+def values(url):
+    return sorted(query(Store(url))["value"].to_pylist())
+
+
+def contents(store, folder=""):
+    found = {}
+    for name, entry in store.entries(folder).items():
+        found |= contents(store, name) if entry.size is None else {name: store.read(name)}
+    return found
+
+
+def test_the_commands_work_by_url(cli, new_url, tmp_path):
+    url, path = new_url(), write(tmp_path / "a.csv", DATED)
+    first, _ = cli("ingest", path, "--store", url, "--json").lines[0]["run_ids"]
+    assert "2 rows already there" in cli("ingest", path, "--store", url).out
+    assert cli("ingest", path, "--store", url, "--tag", "nightly").status == 2
+    assert cli("ingest", path, "--store", url, "--tag", "nightly", "--replace").status == 0
+    assert len(cli("query", "--store", url, "--where", "tag=nightly", "--json").lines) == 2
+    assert cli("retract", first, "--store", url).out.splitlines()[1].startswith(f"{url}/retracted/")
+    # Without options, pandas leaves fsspec out, and asks Amazon for the bucket's region.
+    options = {"anon": False, "skip_instance_cache": True} if "://" in url else None
+    assert list(pd.read_parquet(f"{url}/measurements", storage_options=options)["value"]) == [2]
+    assert [name.split("/")[0] for name in contents(Store(url))] == ["measurements", *["retracted"] * 3]
+
+
+def test_names_are_never_patterns(new_url, tmp_path):
+    store = Store(new_url()).within("a [1] *")
+    names = ["a[1].log", "a1.log", "a*", "a?", "a#1", "a#2", "a%41", "aA", "$(x) 'y' µ+"]
+    store.write({f"old [x]/deep/{name}": name.encode() for name in names} | {"old x/a": write(tmp_path / "a", "file")})
+    store.write({}, [("old [x]", "new"), ("absent", "nowhere")])
+    store.remove("new/deep/a*")
+    store.remove("new/deep/a*")
+    assert contents(store) == {f"new/deep/{name}": name.encode() for name in names if name != "a*"} | {
+        "old x/a": b"file"
+    }
+
+
+def test_a_store_that_stays_open_sees_what_others_write(new_url):
+    url = new_url()
+    reader, writer = Store(url), Store(url)
+    assert (reader.read("state/a"), reader.names_in("state")) == (None, [])
+    for content in (b"", b"one", b"a longer one"):
+        writer.write({"state/a": content})
+        assert (reader.read("state/a"), reader.names_in("state")) == (content, ["state/a"])
+
+
+def test_superbenchs_earlier_ranks_are_moved_aside(new_url):
+    latest = Store(new_url()).within("superbench")
+    write_latest(latest, ["m[1]"], {"benchmarks/m[1]/rank0/r": b"0", "benchmarks/m[1]/rank1/r": b"1", "a.log": b"a"})
+    write_latest(latest, ["m[1]"], {"benchmarks/m[1]/rank0/r": b"2", "a.log": b"b"})
+    assert contents(latest) == {
+        "a.log": b"ab",
+        "benchmarks/m[1]/rank0/r": b"2",
+        "benchmarks/m[1]/rank0.bak1/r": b"0",
+        "benchmarks/m[1]/rank1.bak1/r": b"1",
+    }
+
+
+def test_large_batches_and_footers_are_read_and_a_damaged_one_is_left_out(new_url):
+    store, rows = Store(new_url()), [row(samples=[number**0.5 for number in range(20_000)])]
+    (small, _), (large, _) = made = [new_batch(rows, str(size), {"note": "x" * size}) for size in (1, 50_000)]
+    store.write({batch.name: data for batch, data in made} | {"measurements/empty.parquet": b""})
+    assert list_batches(store) == [small, large]
+    assert (read_rows(store, [large]), query(store).num_rows) == (rows, 2)
+
+
+class Killed(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def killed_after(steps):
+    """From then on nothing changes the store, not even the code that would tidy up."""
+    count = itertools.count()
+
+    def mortal(real):
+        def call(*arguments, **options):
+            if next(count) >= steps:
+                raise Killed
+            return real(*arguments, **options)
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch, contextlib.suppress(Killed):
+        for owner, name in [*itertools.product((Remote, Blobs), ("put", "delete")), (os, "replace"), (os, "unlink")]:
+            patch.setattr(owner, name, mortal(getattr(owner, name)))
+        yield
+
+
+def test_a_run_that_is_killed_at_any_step_keeps_its_order(new_url):
+    logs, seen = {f"logs/{number}": b"log" for number in range(3)}, set()
+    for steps in range(6):
+        store = Store(new_url())
+        with killed_after(steps):
+            publish_run(store, "r1", [row()], [], [], logs)
+        has_logs = len(store.names_in("runs/r1/logs")) == len(logs)
+        seen.add((has_logs, query(store).num_rows, store.read("runs/r1/cases.json")))
+        publish_run(store, "r1", [row()], [], [], logs)
+        assert query(store).num_rows == 1
+    assert seen == {(False, 0, None), (True, 0, None), (True, 1, None), (True, 1, b"[]")}
+
+
+@pytest.mark.parametrize(("value", "tag"), [(3, "manual"), (2, "nightly")], ids=["new name", "same name"])
+def test_a_replace_that_is_killed_at_any_step_is_finished_by_the_same_command(
+    cli, new_url, tmp_path, monkeypatch, value, tag
+):
+    monkeypatch.setattr(turns, "_LEASE_S", -1)  # the killed writer's process is this one
+    for night in (1, 2):
+        cli("ingest", write(tmp_path / "a.csv", f"metric,value\ntime,{night}\n"))
+    before, finished = contents(Store("results")), None
+    path = write(tmp_path / "a.csv", f"metric,value\ntime,{value}\n")
+    for steps in itertools.count():
+        (store := Store(url := new_url())).write(before)
+        with killed_after(steps):
+            finished = cli("ingest", path, "--replace", "--tag", tag, "--store", url)
+        assert values(url) in ([1, 2], [1], [1, value])
+        assert cli("ingest", path, "--replace", "--tag", tag, "--store", url).status == 0
+        assert sorted((each["value"], each["tag"]) for each in query(store).to_pylist()) == [
+            (1, "manual"),
+            (value, tag),
+        ]
+        (retracted,) = set(contents(store, "retracted").values())
+        assert retracted in before.values()
+        if finished:
+            break
+    assert steps > 4
+
+
+def test_writers_at_once_lose_and_double_nothing(new_url, tmp_path):
+    url, count = new_url(), 3
+    header = "run_id,benchmark,time,node,metric,value\n"
+    same = [write(tmp_path / "same.csv", DATED)] * count
+    own = [write(tmp_path / f"own{n}.csv", f"{header}r,x,2026-03-01,n{n},time,1{n}\n") for n in range(count)]
+    rivals = [write(tmp_path / f"rival{n}.csv", f"{header}r,x,2026-03-01,one,time,2{n}\n") for n in range(count)]
+    with contextlib.ExitStack() as stack:
+        command, pipes = [sys.executable, "-c", WRITER], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        writers = [stack.enter_context(subprocess.Popen(command, text=True, **pipes)) for _ in range(count)]
+        assert [writer.stdout.readline() for writer in writers] == ["\n"] * count
+
+        def ingest(paths):
+            for writer, path in zip(writers, paths, strict=True):
+                print("ingest", path, "--json", "--store", url, file=writer.stdin, flush=True)
+            answers = [(json.loads(writer.stdout.readline()), writer.stdout.readline()) for writer in writers]
+            return sorted((answer["stored"], int(status.split()[1])) for answer, status in answers)
+
+        assert ingest(same) == [(0, 0), (0, 0), (2, 0)]
+        assert ingest(own) == [(1, 0)] * count
+        assert ingest(rivals) == [(0, 2), (0, 2), (1, 0)]
+    *others, winner = values(url)
+    assert (others, winner in (20, 21, 22)) == ([1, 2, 10, 11, 12], True)
+
+
+def test_a_wrong_key_is_refused_at_once_and_not_shown(server, cli, monkeypatch, tmp_path):
+    wrong = base64.b64encode(b"not the key at all").decode()
+    name = "AWS_SECRET_ACCESS_KEY" if server.scheme == "s3" else "AZURE_STORAGE_CONNECTION_STRING"
+    monkeypatch.setenv(name, os.environ[name].replace(S3_SECRET, wrong).replace(AZURE_KEY, wrong))
+    monkeypatch.setenv("NIGHTBENCH_STORE_PATIENCE_S", "3600")
+    for command in (["query"], ["retract", "r1"], ["ingest", write(tmp_path / "a.csv", DATED)]):
+        answer = cli(*command, "--store", server.new_url())
+        assert (answer.status, "refused access" in answer.err, name in answer.err) == (2, True, True)
+        assert wrong not in answer.err
+
+
+def test_an_absent_bucket_is_not_an_empty_store(server, monkeypatch):
+    monkeypatch.setenv("NIGHTBENCH_STORE_PATIENCE_S", "3600")
+    store = Store(f"{server.scheme}://mistyped/results")
+    for call in (query, lambda store: store.read("runs/r1/plan.json")):
+        with pytest.raises(StoreError, match="does not exist; create it"):
+            call(store)
+
+
+def test_abfs_and_a_sas_token_reach_the_same_store(azure, monkeypatch):
+    from azure.storage.blob import generate_container_sas
+
+    Store(url := azure.new_url()).write({"a": b"1"})
+    expiry = datetime.now(UTC) + timedelta(hours=1)
+    token = generate_container_sas(AZURE_ACCOUNT, BUCKET, AZURE_KEY, permission="rl", expiry=expiry)
+    endpoint = f"http://127.0.0.1:{azure.port}/{AZURE_ACCOUNT}"
+    monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", f"BlobEndpoint={endpoint};SharedAccessSignature={token}")
+    store = Store(url.replace("az://", "abfs://"))
+    assert contents(store) == {"a": b"1"}
+    with pytest.raises(StoreError, match="refused access"):
+        store.write({"a": b"2"})
+
+
+def test_a_file_read_from_a_signed_address_leaves_no_signature(azure, cli):
+    from azure.storage.blob import generate_blob_sas
+
+    Store(f"az://{BUCKET}").write({"night.csv": (DATED + "2026-03-03,time,slow\n").encode()})
+    address = f"http://127.0.0.1:{azure.port}/{AZURE_ACCOUNT}/{BUCKET}/night.csv"
+
+    def signed(hours):
+        options = {"account_key": AZURE_KEY, "permission": "r", "expiry": datetime.now(UTC) + timedelta(hours=hours)}
+        return f"{address}?{generate_blob_sas(AZURE_ACCOUNT, BUCKET, 'night.csv', **options)}"
+
+    answers = [cli(command, signed(hours), "--json") for command in ("parse", "ingest") for hours in (1, 2, -1)]
+    assert [answer.status for answer in answers] == [3, 3, 2] * 2
+    assert "HTTP 403; check the address, and that its signature" in answers[-1].err
+    assert {(each["source"], each["benchmark"]) for each in cli("query", "--json").lines} == {(address, "night")}
+    assert values("results") == [1, 2]
+    assert "sig=" not in f"{answers} {contents(Store('results'))} {list_batches(Store('results'))}"
+
+
+def test_a_server_that_is_down_is_not_an_empty_store_and_is_waited_for(server, cli, tmp_path, monkeypatch):
+    url, path = server.new_url(), write(tmp_path / "a.csv", DATED)
+    cli("ingest", path, "--store", url)
+    monkeypatch.setenv("NIGHTBENCH_STORE_PATIENCE_S", "120")
+    patient, has_failed, is_passing = Store(url), threading.Event(), files.is_passing
+    monkeypatch.setenv("NIGHTBENCH_STORE_PATIENCE_S", "0")
+    with ThreadPoolExecutor() as pool, server.stopped():
+        for command in (["query"], ["retract", "r1"], ["ingest", path]):
+            answer = cli(*command, "--store", url)
+            assert (answer.status, answer.out, "is not answering" in answer.err) == (2, "", True)
+        with pytest.raises(StoreError, match="is not answering"):
+            Store(url).read("runs/r1/plan.json")
+        monkeypatch.setattr(files, "is_passing", lambda error: has_failed.set() or is_passing(error))
+        publishing = pool.submit(publish_run, patient, "r1", [row(3)], [], [], {"a.log": b"log"})
+        assert has_failed.wait(60)
+    publishing.result()
+    assert sorted(query(patient)["value"].to_pylist()) == [1, 2, 3]
