@@ -1,31 +1,31 @@
 """The nightly pipeline."""
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC
-from pathlib import Path
+from datetime import UTC, datetime
 from typing import Any
 
 from prefect import flow
 from prefect.runtime import flow_run
 from pydantic import StrictInt
 
-from nightbench import locks
 from nightbench.errors import InputError
+from nightbench.flows.claiming import in_charge
 from nightbench.planning import Request
 from nightbench.reports.run import Report
 from nightbench.reports.summary import headline
-from nightbench.schemas.plan import Plan, all_well
-from nightbench.schemas.suite import Device
-from nightbench.store.files import Store, run_folder
+from nightbench.schemas.fields import Device
+from nightbench.schemas.plan import all_well
+from nightbench.store.files import Store, StoreError, run_folder
 from nightbench.suite.overrides import from_text
+from nightbench.supervising.claiming import sole_flow
 from nightbench.tasks.parse import parse_results
 from nightbench.tasks.plan import plan_suite
 from nightbench.tasks.poll import poll_jobs
+from nightbench.tasks.progress import say
 from nightbench.tasks.publish import publish_report
 from nightbench.tasks.report import report_run
 from nightbench.tasks.submit import submit_jobs
+from nightbench.tasks.sweep import sweep_runs
 from nightbench.tasks.validate import validate_rows
 
 # Prefect's command line sends `-p tag=1234567` as a number, and commit ids can be all digits.
@@ -75,14 +75,20 @@ def benchmark(
     changes = from_text(overrides) if isinstance(overrides, str) else overrides or {}
     request = Request(_text(run_id) or _own_id(), suite, _text(tag), _text(baseline), only, device, changes)
 
-    plan = plan_suite(request, destination)
-    with _sole_flow_of(plan):
-        handles = submit_jobs(plan, destination)
-        poll_jobs(plan, handles)
-        results = parse_results(plan, handles, destination)
-        results = validate_rows(results, destination)
-        report = report_run(plan, results, destination)
-        publish_report(plan, results, report, destination)
+    with sole_flow(destination, request.run_id, flow_run.id, say):
+        began = datetime.now(UTC)
+        plan = plan_suite(request, destination)
+        sweep_runs(destination)
+        with in_charge(plan, destination, began) as charge:
+            submit_jobs(charge.jobs)
+            poll_jobs(charge.jobs, charge.sleep)
+            results = parse_results(plan, charge.jobs)
+            try:
+                results = validate_rows(results, destination)
+                report = report_run(plan, results, destination)
+                publish_report(plan, results, report, destination)
+            except StoreError as error:
+                raise InputError(f"{error}. The results are kept: --run-id {plan.run_id} publishes them") from None
 
     published = Published(plan.run_id, destination.url(run_folder(plan.run_id)), report)
     if not all_well(report.outcomes):
@@ -97,14 +103,3 @@ def _text(label: Label) -> str | None:
 def _own_id() -> str:
     """The same for a retry of this flow run, which therefore resumes."""
     return f"{flow_run.scheduled_start_time.astimezone(UTC):%Y%m%d-%H%M%S}-{flow_run.id[-6:]}"
-
-
-@contextlib.contextmanager
-def _sole_flow_of(plan: Plan) -> Iterator[None]:
-    Path(plan.work_folder).mkdir(parents=True, exist_ok=True)
-    try:
-        lock = locks.acquire(Path(plan.work_folder) / "flow.lock", wait=False)
-    except BlockingIOError:
-        raise InputError(f"the run '{plan.run_id}' is under way in another process; wait for it") from None
-    with lock:
-        yield

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from nightbench.schemas.suite import Command, Name, Reading, Seconds, Section, Shared
+from nightbench.schemas.fields import Command, Name, Seconds, Section
+from nightbench.schemas.suite import Reading, Shared
 
 # These make a series, in an imported log and in a run alike.
 SERIES_PARAMS = ("exp.dtype", "exp.phase", "exp.gpus", "exp.num_gpus", "exp.replica_batch", "exp.effective_batch")

@@ -3,11 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
+from nightbench.names import digest, file_name
+from nightbench.schemas.backends import Backend
 from nightbench.schemas.params import Params, label
+
+PLAN_VERSION = 2
 
 Status = Literal["ok", "skipped", "failed", "incorrect", "timeout", "rejected", "missing"]
 
@@ -80,10 +85,12 @@ class _Identity(_Record):
     provider: str
     variant: str
     params: Params
+    target: str = ""  # its name, in a suite that has `targets`
 
     @property
     def label(self) -> str:
-        return " ".join(filter(None, [self.benchmark, self.provider, label(self.params)]))
+        words = [self.benchmark, self.provider, label(self.params), self.target and f"on {self.target}"]
+        return " ".join(filter(None, words))
 
 
 class Case(_Identity):
@@ -94,16 +101,55 @@ class Job(_Record):
     name: str
     cases: list[Case]
 
+    @property
+    def settings(self) -> Settings:
+        """Its cases share their files, variables, set-up and counts of GPUs and nodes."""
+        return self.cases[0].settings
+
+
+class Gpu(_Record):
+    id: str  # as CUDA_VISIBLE_DEVICES or ZE_AFFINITY_MASK names it
+    name: str = ""
+    uuid: str = ""
+
 
 class Host(_Record):
-    """What the environment under test says about its machine."""
+    """What the environment under test says about its machine. In a cluster, only each job can tell."""
 
-    kind: str  # cuda, xpu or cpu
+    kind: str  # cuda, xpu or cpu; in a cluster's plan also auto
     device: str
     count: int = 0  # of its devices; 0 if that is not known
+    gpus: list[Gpu] = []
     unavailable: str = ""  # why the device that was asked for cannot be used
     notice: str = ""
     environment: dict[str, str] = {}
+
+
+class Target(_Record):
+    name: str = ""
+    backend: Backend
+    python: str
+    host: Host
+
+
+class Site(_Record):
+    """One run's share of one target."""
+
+    run_id: str
+    tag: str
+    suite: str
+    work_folder: str
+    target: Target
+
+    @property
+    def folder(self) -> Path:
+        """On the flow's machine."""
+        return Path(self.work_folder, f"on-{file_name(self.target.name)}" if self.target.name else "")
+
+    @property
+    def prefix(self) -> str:
+        """Begins its jobs' names in a scheduler. The same for each attempt, and for no other site."""
+        return f"nb-{digest([Path(self.work_folder).name, self.target.name], 10)}-"
 
 
 class Plan(_Record):
@@ -117,16 +163,29 @@ class Plan(_Record):
     only: str | None
     overrides: dict[str, Any]
     fingerprint: str
-    backend: str
-    python: str
-    host: Host
+    targets: list[Target]
+    deadline_s: float | None = None
     work_folder: str
     superbench_folder: str | None = None  # where its results.json files go; empty for the store's superbench/
     jobs: list[Job]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        """It had one target, whose keys stood at the top."""
+        return stored if "targets" in stored else {**stored, "targets": [stored]}
+
     @property
     def cases(self) -> list[Case]:
         return [case for job in self.jobs for case in job.cases]
+
+    @property
+    def sites(self) -> list[Site]:
+        shared = {"run_id": self.run_id, "tag": self.tag, "suite": self.suite, "work_folder": self.work_folder}
+        return [Site(**shared, target=target) for target in self.targets]
+
+    def target_of(self, job: Job) -> Target:
+        return next(target for target in self.targets if target.name == job.cases[0].target)
 
 
 class Outcome(_Identity):

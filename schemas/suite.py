@@ -1,94 +1,26 @@
 """The suite file."""
 
-import re
-from datetime import date
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, PositiveInt, StringConstraints
+from pydantic import BeforeValidator, Field
 
-from nightbench.schemas.params import as_text, canonical
-
-Device = Literal["auto", "cuda", "xpu", "cpu"]
-
-_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
-_SPAN = r"(\d+(?:\.\d+)?)\s*(min|[smh]|$)\s*"
-
-
-def _seconds(value: object) -> float:
-    text = str(value).strip().lower()
-    spans = re.findall(_SPAN, text) if re.fullmatch(f"(?:{_SPAN})+", text) else []
-    # `1h30` could mean minutes or seconds.
-    if spans and (len(spans) == 1 or spans[-1][1]):
-        seconds = sum(float(number) * _SECONDS[unit] for number, unit in spans)
-        if seconds > 0:
-            return seconds
-    raise ValueError(f"'{value}' is not a time limit; write it like 90s, 10m or 1h30m")
-
-
-def _scalar(value: object) -> bool | int | float | str:
-    if isinstance(value, list):
-        raise ValueError("must be one value; to run several, list them under `matrix`")
-    if isinstance(value, date):
-        raise ValueError(f"YAML reads {value} as a date; put it in quotes")
-    if not isinstance(value, bool | int | float | str):
-        raise ValueError("must be a number, text, true or false")
-    canonical(value)
-    return value
-
-
-def _listed(value: object) -> object:
-    return value if isinstance(value, list) else [value]
-
-
-def _named_kind(value: object) -> object:
-    return {"kind": value} if isinstance(value, str) else value
-
-
-def _lower(value: object) -> object:
-    return value.lower() if isinstance(value, str) else value
-
-
-def _variable_text(value: object) -> str:
-    if isinstance(value, str) and "\0" in value:
-        raise ValueError("a variable cannot hold a NUL")
-    return as_text(_scalar(value))
-
-
-T = TypeVar("T")
-_ANY_SCALAR = bool | float | str
-
-Scalar = Annotated[Any, PlainValidator(_scalar, json_schema_input_type=_ANY_SCALAR)]
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Names = Annotated[list[Name], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
-Values = Annotated[
-    list[Scalar],
-    Field(min_length=1),
-    BeforeValidator(_listed, json_schema_input_type=_ANY_SCALAR | list[_ANY_SCALAR]),
-]
-Counts = Annotated[
-    list[PositiveInt],
-    Field(min_length=1),
-    BeforeValidator(_listed, json_schema_input_type=PositiveInt | list[PositiveInt]),
-]
-Seconds = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=float | str)]
-Lower = Annotated[T, BeforeValidator(_lower)]
-Command = Name | list[str]
-Commands = Annotated[list[Command], BeforeValidator(_listed, json_schema_input_type=str | list[str | list[str]])]
-Environment = dict[
-    Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")],
-    Annotated[str, PlainValidator(_variable_text, json_schema_input_type=_ANY_SCALAR)],
-]
-Condition = dict[Name, Values]
-
-
-class Section(BaseModel):
-    """The text below a field is what editors show."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True)
-
-
-class Backend(Section):
-    kind: Lower[Literal["local"]] = "local"
+from nightbench.schemas.backends import Backend, Local
+from nightbench.schemas.fields import (
+    Command,
+    Commands,
+    Condition,
+    Counts,
+    Device,
+    Environment,
+    Lower,
+    Name,
+    Names,
+    Scalar,
+    Seconds,
+    Section,
+    Values,
+    listed,
+)
 
 
 class Extension(Section):
@@ -109,7 +41,7 @@ class Reading(Section):
     """Globs for a command's result files. The default is its standard output."""
     format: Name | None = None
     """The results' format. The default is to recognise it."""
-    patterns: Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=str | list[str])] = []
+    patterns: Annotated[list[str], BeforeValidator(listed, json_schema_input_type=str | list[str])] = []
     """Regular expressions with named groups, which read any log."""
     columns: dict[Name, Name] = {}
     """Fields and their columns, which read any table."""
@@ -144,7 +76,7 @@ class Entry(Reading):
     """Parameters, each with a Python expression of the others, such as 4 * M."""
     exclude: Annotated[
         list[Annotated[Condition, Field(min_length=1)] | Name],
-        BeforeValidator(_listed, json_schema_input_type=Condition | str | list[Condition | str]),
+        BeforeValidator(listed, json_schema_input_type=Condition | str | list[Condition | str]),
     ] = []
     """Conditions or expressions. A case that meets one is left out."""
     gpus: Counts | None = None
@@ -169,6 +101,23 @@ class Entry(Reading):
     """A program and its arguments, with ${name} for a parameter. No shell reads it."""
 
 
+class Target(Section):
+    """One place to run all of the suite. A key that is left out is the suite's own."""
+
+    name: Name | None = None
+    """What messages call it. The default is made from its other keys."""
+    variant: str | None = None
+    """Your name for the build under test."""
+    device: Lower[Device | None] = None
+    """The kind of device."""
+    backend: Backend | None = None
+    """Where its jobs run."""
+    python: Name | None = None
+    """The environment under test."""
+    env: Environment = {}
+    """Laid over the suite's variables."""
+
+
 class Shared(Section):
     """The top-level keys that DLBS's and SuperBench's configs take too."""
 
@@ -176,14 +125,16 @@ class Shared(Section):
     """The rows' `suite`. The default is the file's name."""
     device: Lower[Device] = "auto"
     """The kind of device. `auto` takes the first that torch can use."""
-    backend: Annotated[Backend, BeforeValidator(_named_kind, json_schema_input_type=Literal["local"] | Backend)] = (
-        Backend()
-    )
+    backend: Backend = Local()
     """Where jobs run."""
     python: Name | None = None
     """The environment under test. The default is nightbench's own."""
     variant: str = ""
     """Your name for the build under test. Each has its own history."""
+    targets: Annotated[list[Target], Field(max_length=32)] = []
+    """Several places to run the suite, for one report."""
+    deadline: Seconds | None = None
+    """How long the run may take, like 6h. What is finished by then is published."""
     timeout: Seconds = 600
     """For entries that have none. Like 90s, 10m or 1h30m."""
     env: Environment = {}

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints
 
-from nightbench.schemas.suite import Command, Environment, Lower, Name, Names, Reading, Scalar, Seconds, Section, Shared
+from nightbench.schemas.fields import Command, Environment, Lower, Name, Names, Scalar, Seconds, Section
+from nightbench.schemas.suite import Reading, Shared
 
 MOST_RANKS = 1024
 

@@ -1,17 +1,15 @@
-from prefect import task
-from prefect.cache_policies import NO_CACHE
-
 from nightbench.planning import Request, plan_run
 from nightbench.reports.text import counted
 from nightbench.schemas.plan import Plan
 from nightbench.store.files import Store
 from nightbench.tasks.progress import say
+from nightbench.tasks.stage import stage
 
 
-@task(name="plan", cache_policy=NO_CACHE, persist_result=False)
+@stage("plan")
 def plan_suite(request: Request, store: Store) -> Plan:
     """Checks the suite, finds the device and stores the plan; or takes up a stored plan."""
     plan = plan_run(request, store)
     size = f"{counted(len(plan.cases), 'case')} in {counted(len(plan.jobs), 'job')}"
-    say(f"Run {plan.run_id}: {size}, on {plan.host.device}")
+    say(f"Run {plan.run_id}: {size}, on {', '.join(target.name or target.host.device for target in plan.targets)}")
     return plan

@@ -4,7 +4,9 @@ import logging
 
 from prefect import get_run_logger
 
+from nightbench.redaction import scrub
+
 
 def say(message: str) -> None:
-    get_run_logger().info(message)
+    get_run_logger().info(message := scrub(message))
     logging.getLogger("nightbench.progress").info(message)

@@ -1,13 +1,13 @@
 import base64
 import re
-import shutil
+import tempfile
+from pathlib import Path
 
-from prefect import task
+import httpx
 from prefect.artifacts import create_image_artifact, create_markdown_artifact, create_table_artifact
-from prefect.cache_policies import NO_CACHE
 
 from nightbench.collecting import CaseResult
-from nightbench.errors import InputError
+from nightbench.redaction import scrubbed_copy
 from nightbench.reports.run import Report
 from nightbench.reports.summary import summary
 from nightbench.reports.text import in_markdown
@@ -16,28 +16,28 @@ from nightbench.store.files import Store, run_folder
 from nightbench.store.runs import load_outcomes, publish_run, split_new_rows
 from nightbench.store.superbench import write_latest
 from nightbench.tasks.progress import say
+from nightbench.tasks.stage import stage
 
 _MOST_TABLE_ROWS = 2000  # Prefect's UI draws them all at once
 
 
-@task(name="publish", cache_policy=NO_CACHE, persist_result=False)
+@stage("publish", outlasts_store=True)
 def publish_report(plan: Plan, results: list[CaseResult], report: Report, store: Store) -> None:
-    """To the store, all or nothing; then to Prefect. The jobs' folders stay until nothing is missing."""
+    """To the store, and then to Prefect."""
     if report.outcomes != load_outcomes(store, plan.run_id):
         _, rows = split_new_rows(store, plan.run_id, [row for each in results for row in each.rows])
         rejected = [rejection for each in results for rejection in each.rejected]
-        logs = {name: path for each in results for name, path in each.files.items()}
-        try:
-            if plan.superbench_folder is not None:
-                latest = Store(plan.superbench_folder or store.url("superbench"))
-                write_latest(latest, (case.entry for case in plan.cases), report.superbench_files)
+        for place, files in report.superbench_files.items():
+            latest = Store(plan.superbench_folder) if plan.superbench_folder else store.within("superbench")
+            write_latest(latest.within(place), (case.entry for case in plan.cases), files)
+        with tempfile.TemporaryDirectory() as scratch:
+            logs = {name: scrubbed_copy(path, Path(scratch)) for each in results for name, path in each.files.items()}
             publish_run(store, plan.run_id, rows, rejected, report.outcomes, {**logs, **report.files})
-        except InputError as error:
-            raise InputError(f"{error}. The results are kept: --run-id {plan.run_id} publishes them") from None
-    if all(outcome.status != "missing" for outcome in report.outcomes):
-        shutil.rmtree(plan.work_folder, ignore_errors=True)
     folder = store.url(run_folder(plan.run_id))
-    _create_artifacts(plan, report, folder)
+    try:
+        _create_artifacts(plan, report, folder)
+    except httpx.HTTPError as error:
+        say(f"Prefect's server did not take the artifacts ({error}); the store has everything")
     say(f"Published to {folder}")
 
 

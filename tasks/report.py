@@ -1,17 +1,18 @@
-from prefect import task
-from prefect.cache_policies import NO_CACHE
-
 from nightbench.collecting import CaseResult
 from nightbench.reports.run import Report, build_report
 from nightbench.schemas.plan import Plan
 from nightbench.store.files import Store
 from nightbench.store.runs import split_new_rows
+from nightbench.tasks.stage import stage
 
 
-@task(name="report", cache_policy=NO_CACHE, persist_result=False)
+@stage("report", outlasts_store=True)
 def report_run(plan: Plan, results: list[CaseResult], store: Store) -> Report:
     """The summary, the tagged report and the charts. A resumed run's cover its earlier rows too."""
     stored, new = split_new_rows(store, plan.run_id, [row for each in results for row in each.rows])
-    notices = [plan.host.notice, *(notice for each in results for notice in each.notices)]
+    notices = [
+        *(target.host.notice for target in plan.targets),
+        *(notice for each in results for notice in each.notices),
+    ]
     outcomes = [each.outcome for each in results]
     return build_report(plan, stored + new, outcomes, list(filter(None, dict.fromkeys(notices))))

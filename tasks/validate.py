@@ -1,14 +1,12 @@
-from prefect import task
-from prefect.cache_policies import NO_CACHE
-
 from nightbench.collecting import CaseResult, set_aside_bad_rows
 from nightbench.reports.text import counted
 from nightbench.store.devices import load_devices
 from nightbench.store.files import Store
 from nightbench.tasks.progress import say
+from nightbench.tasks.stage import stage
 
 
-@task(name="validate", cache_policy=NO_CACHE, persist_result=False)
+@stage("validate", outlasts_store=True)
 def validate_rows(results: list[CaseResult], store: Store) -> list[CaseResult]:
     """Sets bad rows aside with their reasons. The good ones go on."""
     checked = set_aside_bad_rows(results, load_devices(store))

@@ -4,17 +4,20 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+from nightbench.backends.contract import Ending
 from nightbench.outputs import Output, read_output, stored_name
 from nightbench.readers.found import Options
 from nightbench.readers.rows import to_reading
+from nightbench.redaction import scrub
 from nightbench.runner.folder import JobFolder, Json
 from nightbench.schemas.devices import Devices
 from nightbench.schemas.measurement import Rejection, Row
-from nightbench.schemas.plan import Case, Job, Outcome, Plan, Status
+from nightbench.schemas.plan import Case, Host, Job, Outcome, Plan, Status
 from nightbench.validation import annotate, faults
 
-_TAIL_BYTES, _TAIL_LINES = 4000, 20
+_TAIL_CHARACTERS, _TAIL_LINES = 4000, 20
 
 
 @dataclass(frozen=True)
@@ -26,21 +29,27 @@ class CaseResult:
     files: dict[str, Path] = field(default_factory=dict)  # name in the run's folder -> raw log or output
 
 
-def collect(plan: Plan, job: Job, folder: JobFolder) -> list[CaseResult]:
+def collect(plan: Plan, job: Job, folder: JobFolder, ending: Ending | None = None) -> list[CaseResult]:
     ended, repeats = folder.ended(), folder.repeats()
-    lost = {
-        "status": "missing",
-        "reason": "its job ended before it did; the same --run-id runs it",
-        "log": "job.log",
-    }
-    paths = (path for pattern in ("*.log", "rank*/*.log", "repeat*/*.log") for path in folder.path.glob(pattern))
-    logs = {stored_name(folder, path): path for path in paths if path.stat().st_size}
-    if folder.journal.exists():
-        logs[stored_name(folder, folder.journal)] = folder.journal
-    results = [
-        _case_result(plan, case, folder, ended.get(case.id, lost), repeats.get(case.id, {})) for case in job.cases
-    ]
+    if (job.settings.command or job.settings.modes) and not folder.is_whole():
+        ended, repeats = {}, {}  # a log that is cut short may still parse, to a wrong number
+    ended = _unfinished(job, folder, ended, ending or Ending()) | ended
+    results = [_case_result(plan, job, case, folder, ended[case.id], repeats.get(case.id, {})) for case in job.cases]
+    logs = {stored_name(folder, path): path for path in folder.logs()}
     return [replace(results[0], files=results[0].files | logs), *results[1:]]
+
+
+def _unfinished(job: Job, folder: JobFolder, ended: dict[str, Json], ending: Ending) -> dict[str, Json]:
+    """A job's failure is that of the cases which it was working on. The others never ran."""
+    left = [case.id for case in job.cases if case.id not in ended]
+    at_work, lines = folder.last_begun() if left else [], {}
+    for case_id in left:
+        own = folder.log([case_id]), folder.stderr, folder.stdout
+        log = next((path.name for path in own if case_id in at_work and path in folder.logs()), "job.log")
+        lines[case_id] = {"status": ending.status, "reason": ending.reason, "log": log}
+        if ending.status == "missing" or (ending.status != "skipped" and case_id not in at_work):
+            lines[case_id] |= {"status": "missing", "reason": f"{ending.reason}; the same --run-id runs it"}
+    return lines
 
 
 def set_aside_bad_rows(results: Sequence[CaseResult], devices: Devices) -> list[CaseResult]:
@@ -60,7 +69,9 @@ def set_aside_bad_rows(results: Sequence[CaseResult], devices: Devices) -> list[
     return checked
 
 
-def _case_result(plan: Plan, case: Case, folder: JobFolder, line: Json, repeats: dict[int, Json]) -> CaseResult:
+def _case_result(
+    plan: Plan, job: Job, case: Case, folder: JobFolder, line: Json, repeats: dict[int, Json]
+) -> CaseResult:
     status: Status = line["status"]
     reason, log, options = line["reason"], line.get("log", "job.log"), _options(plan, case)
     outputs = [read_output(case, folder, each, options) for each in repeats.values() if status != "missing"]
@@ -74,14 +85,19 @@ def _case_result(plan: Plan, case: Case, folder: JobFolder, line: Json, repeats:
     files = {source.name: Path(source.location) for output in outputs for source in output.sources}
     tail = _tail(folder.path / log) if status not in ("ok", "skipped") else ""
     outcome = Outcome.of(case, status, reason, stored_name(folder, folder.path / log) if tail else "", tail)
-    return _with_rows(CaseResult(outcome, notices=list(case.settings.notices), files=files), outputs, options)
+    result = CaseResult(outcome, notices=list(case.settings.notices), files=files)
+    return _without_secrets(_with_rows(result, outputs, options, plan.target_of(job).host))
 
 
-def _with_rows(result: CaseResult, outputs: Sequence[Output], options: Options) -> CaseResult:
+def _with_rows(result: CaseResult, outputs: Sequence[Output], options: Options, planned: Host) -> CaseResult:
     status, repeats = result.outcome.status, Counter[object]()
     rows, rejected, notices = list[Row](), list[Rejection](), result.notices
     for output in outputs:
-        own = replace(options, defaults={**options.defaults, "rank": output.line.get("rank")})
+        seen = output.line["host"]
+        own = replace(
+            options, defaults={**_of_host(planned, seen), **options.defaults, "rank": output.line.get("rank")}
+        )
+        notices = [*notices, seen["notice"]] if seen.get("notice") else notices
         # What a crashed program printed first may already be wrong. A rank answers only for itself.
         is_good = status == "ok" or ("rank" in output.line and output.line["status"] == "ok" and not output.fault)
         notices = notices + output.notices * is_good
@@ -97,8 +113,30 @@ def _with_rows(result: CaseResult, outputs: Sequence[Output], options: Options) 
     return replace(result, rows=rows, rejected=rejected, notices=named)
 
 
+def _without_secrets(result: CaseResult) -> CaseResult:
+    outcome = Outcome.model_validate(scrub_all(result.outcome.model_dump()))
+    rejected = [Rejection(scrub_all(each.row), scrub(each.reason)) for each in result.rejected]
+    return CaseResult(outcome, scrub_all(result.rows), rejected, scrub_all(result.notices), result.files)
+
+
+def scrub_all(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: item if key == "run_id" else scrub_all(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [scrub_all(item) for item in value]
+    return scrub(value) if isinstance(value, str) else value
+
+
+def _of_host(planned: Host, seen: Json) -> Json:
+    facts = planned.environment | seen.get("environment", {})
+    return {
+        "device": facts.get("gpu_device") or seen.get("device", planned.device),
+        "method": facts.get("benchmarking_method"),  # as in Intel's imported reports
+        "environment": facts,
+    }
+
+
 def _options(plan: Plan, case: Case) -> Options:
-    device = plan.host.environment.get("gpu_device") or plan.host.device
     inherited = case.model_dump(include={"benchmark", "provider", "variant", "params"})
     return Options(
         format=case.settings.format,
@@ -106,13 +144,7 @@ def _options(plan: Plan, case: Case) -> Options:
         patterns=case.settings.patterns,
         columns=case.settings.columns,
         name_plots=len(case.settings.outputs) > 1,
-        defaults={
-            "device": device,
-            "method": plan.host.environment.get("benchmarking_method"),  # as in Intel's imported reports
-            "environment": plan.host.environment,
-            **inherited,
-            **case.settings.row_defaults,
-        },
+        defaults=inherited | case.settings.row_defaults,
         forced={
             "run_id": plan.run_id,
             "time": plan.time,
@@ -127,5 +159,6 @@ def _tail(log: Path) -> str:
     if not log.exists():
         return ""
     with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
-        return "\n".join(file.read().decode(errors="replace").splitlines()[-_TAIL_LINES:])
+        file.seek(max(0, log.stat().st_size - 4 * _TAIL_CHARACTERS))  # a secret that is cut in two could not be told
+        text = scrub(file.read().decode(errors="replace"))
+    return "\n".join(text[-_TAIL_CHARACTERS:].splitlines()[-_TAIL_LINES:])

@@ -30,7 +30,7 @@ def read_output(case: Case, folder: JobFolder, line: Json, options: Options) -> 
         found = {Source(str(folder.journal), stored_name(folder, folder.journal)): Found(records)} if records else {}
         return Output(line, found, notices=line.get("notices", []))
     own = JobFolder(folder.path / line["place"])
-    written = {pattern: _written(folder, own, pattern) for pattern in case.settings.outputs}
+    written = {pattern: folder.written(line["place"], pattern) for pattern in case.settings.outputs}
     paths = {path for each in written.values() for path in each}
     if not written:
         paths = {own.written_log if own.written_log.exists() else own.stdout}
@@ -62,16 +62,3 @@ def _fault(written: dict[str, list[Path]], found: dict[Source, Found], errors: l
             return f"it did not write its output {name}"
     records = [record for each in found.values() for record in each.records]
     return records[0].fault if all(record.failed for record in records) else ""
-
-
-def _written(folder: JobFolder, own: JobFolder, pattern: str) -> list[Path]:
-    """An input that the command left alone is no result: an old one may have been copied in with the code."""
-    return [
-        path
-        for path in own.work.glob(pattern)
-        if path.is_file() and _stamp(path) != _stamp(folder.inputs / path.relative_to(own.work))
-    ]
-
-
-def _stamp(path: Path) -> int | None:
-    return path.stat().st_mtime_ns if path.exists() else None

@@ -35,7 +35,9 @@ def run(tmp_path, bare_python):
         for job in plan.jobs:
             stage_job(folder := JobFolder(tmp_path / "jobs" / job.name), job, "cpu")
             subprocess.run(
-                [plan.python, "-m", "nightbench.runner", "job", folder.path], cwd=tmp_path / "code", check=True
+                [plan.targets[0].python, "-m", "nightbench.runner", "job", folder.path],
+                cwd=tmp_path / "code",
+                check=True,
             )
             results += collect(plan, job, folder)
         return results

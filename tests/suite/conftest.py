@@ -1,6 +1,6 @@
 import pytest
 
-from nightbench.planning import read_cases
+from nightbench.choosing import read_cases
 from support import write
 
 

@@ -2,10 +2,11 @@ from pathlib import Path
 
 import pytest
 
+from nightbench.choosing import read_cases
 from nightbench.errors import InputError
-from nightbench.planning import read_cases
-from nightbench.suite.cases import find_python, pack, select
+from nightbench.suite.cases import pack, select
 from nightbench.suite.loading import built_in_suite
+from nightbench.suite.targets import find_python, views
 from support import write
 
 GEMM = """
@@ -84,7 +85,7 @@ def test_python_is_relative_to_the_suite_and_stays_a_link(tmp_path, bare_python,
     (tmp_path / "py").symlink_to(bare_python)
     for name in ("env/bin/python", "./py"):
         write(tmp_path / "s.yaml", f"python: {name}\nbenchmarks: {{x: {{command: run}}}}")
-        assert find_python(read_cases(Path("s.yaml"), {})[0]) == str(tmp_path / name)
+        assert find_python(*views(read_cases(Path("s.yaml"), {})[0])) == str(tmp_path / name)
 
 
 def test_only_selects_by_entry_provider_or_parameter(cases):

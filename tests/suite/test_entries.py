@@ -4,9 +4,9 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
+from nightbench.choosing import read_cases
 from nightbench.errors import InputError
-from nightbench.planning import read_cases
-from nightbench.schemas.plan import Host
+from nightbench.schemas.plan import Host, Target
 from nightbench.suite.cases import fitted, pack
 from support import ROOT, write
 
@@ -75,7 +75,8 @@ def test_cases_share_a_job_only_if_they_share_its_environment(cases):
 def test_gpus_and_nodes_are_parameters_and_what_the_machine_lacks_is_skipped(cases):
     planned = cases("benchmarks: {x: {command: 'run ${gpus}', gpus: [2, 4], nodes: [1, 2]}}")
     assert (planned[1].params, planned[1].settings.command) == ({"gpus": 2, "nodes": 2}, ["run", "2"])
-    skips = [fitted(case, Host(kind="cuda", device="H200", count=2)).settings.skip for case in planned]
+    machine = Target(backend="local", python="python", host=Host(kind="cuda", device="H200", count=2))
+    skips = [fitted(case, machine).settings.skip for case in planned]
     assert [skip.partition(",")[0] for skip in skips] == ["", "it needs 2 nodes", "it needs 4 GPUs", "it needs 2 nodes"]
 
 

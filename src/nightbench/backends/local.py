@@ -1,82 +1,137 @@
-"""Jobs on this machine. A detached queue starts them in order, one at a time on a device."""
+"""Jobs on this machine. A detached queue starts them side by side, and never two on one device."""
 
 import contextlib
+import json
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from nightbench import locks
-from nightbench.backends.contract import Handle, State
-from nightbench.backends.staging import stage_code, stage_job
+from nightbench.backends.contract import Handle, Status
+from nightbench.backends.needs import gpus_a_node, takes_whole_nodes
+from nightbench.backends.staging import stage_job, staged_code
+from nightbench.errors import InputError
 from nightbench.names import file_name
-from nightbench.runner.folder import JobFolder
+from nightbench.runner import locks
+from nightbench.runner.folder import JobFolder, Json
 from nightbench.runner.kinds import VISIBLE_DEVICES
-from nightbench.schemas.plan import Job, Plan
+from nightbench.schemas.backends import Local
+from nightbench.schemas.plan import Gpu, Job, Site
 
-
-def device_lock(kind: str) -> Path:
-    """Shared by every run on this machine. Jobs use the first device that they can see."""
-    first = os.environ.get(VISIBLE_DEVICES.get(kind, ""), "").split(",")[0].strip() or "0"
-    return Path(tempfile.gettempdir()) / f"nightbench-{kind}-{file_name(first)}.lock"
+_CANCELLED = "cancelled"
 
 
 class LocalBackend:
-    """A handle's id names the queue that holds the job."""
+    """A handle's id names the queue that was given the job."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._root = Path(plan.work_folder)
-        self._python, self._kind = plan.python, plan.host.kind
+    poll_every_s = 0.5
+    fetching_is_free = True
 
-    def submit(self, jobs: Sequence[Job]) -> list[Handle]:
-        queue = f"queue-{uuid.uuid4().hex[:8]}"
-        handles = [Handle(job.name, queue) for job in jobs]
-        if not any(self._root.glob("queue-*")):
-            stage_code(self._root / "code")
-        for job, handle in zip(jobs, handles, strict=True):
-            stage_job(self.fetch(handle), job, self._kind)
-        (self._root / queue).write_text("\n".join(job.name for job in jobs))
-        arguments = [str(self._root / queue), self._python, str(device_lock(self._kind))]
-        with locks.acquire(self._root / queue) as alive, (self._root / "queue.log").open("ab") as log:
-            # By its path, so that it starts without importing this package's heavy parts.
-            subprocess.run(
-                [sys.executable, "-P", str(Path(__file__).with_name("local_queue.py")), *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[alive.fileno()],
-                start_new_session=True,
-                check=True,
-            )
-        return handles
+    def __init__(self, site: Site, settings: Local) -> None:
+        self._root, self._settings = site.folder, settings
+        self._python, self._host = site.target.python, site.target.host
+        self._variable = VISIBLE_DEVICES.get(self._host.kind, "")
 
-    def poll(self, handles: Sequence[Handle]) -> list[State]:
+    def submit(self, jobs: Sequence[Job]) -> Iterator[Handle]:
+        queue = self._root / f"queue-{uuid.uuid4().hex[:8]}"
+        handles = [Handle(job.name, queue.name) for job in jobs]
+        states = self.poll(handles)
+        new = [job for job, now in zip(jobs, states, strict=True) if not now.is_active and now.state != "done"]
+        for job in new:
+            stage_job(folder := self.folder(job.name), job, self._host.kind)
+            (folder.path / _CANCELLED).unlink(missing_ok=True)
+            folder.ticket.write_text(queue.name)
+        if new:
+            self._start(queue, new)
+        yield from handles
+
+    def poll(self, handles: Sequence[Handle]) -> list[Status]:
         # Queues are asked first: a job of a queue that was already dead cannot start afterwards.
-        alive = {queue: locks.is_held(self._root / queue) for queue in {handle.id for handle in handles}}
-        return [self._state(self.fetch(handle), alive[handle.id]) for handle in handles]
+        queues = {path.name for path in self._root.glob("queue-????????") if locks.is_held(path)}
+        return [_status(self.folder(handle.job), queues) for handle in handles]
 
     def fetch(self, handle: Handle) -> JobFolder:
-        return JobFolder(self._root / "jobs" / handle.job)
+        return self.folder(handle.job)
+
+    def folder(self, job: str) -> JobFolder:
+        return JobFolder(self._root / "jobs" / job)
 
     def cancel(self, handles: Sequence[Handle]) -> None:
-        """Ends the handles' queues, those of earlier attempts too, and the job that is running."""
-        running = [self.fetch(handle).path / "alive" for handle in handles]
-        for lock in [*self._root.glob("queue-????????"), *running]:
-            # Only while the lock is held is the process id beside it still that process's.
-            if locks.is_held(lock):
-                with contextlib.suppress(ProcessLookupError, FileNotFoundError, ValueError):
-                    os.kill(int(lock.with_suffix(".pid").read_text()), signal.SIGTERM)
+        folders = [
+            self.folder(each.job) for each, now in zip(handles, self.poll(handles), strict=True) if now.is_active
+        ]
+        for folder in folders:  # all tickets first, or the next job would start as each one ends
+            (folder.path / _CANCELLED).touch()
+            folder.ticket.unlink(missing_ok=True)
+        for folder in folders:
+            _end(folder.alive, folder.pid)
+        if not any(self._root.glob("jobs/*/ticket")):
+            for queue in self._root.glob("queue-????????"):
+                _end(queue, queue.with_suffix(".pid"))
 
-    @staticmethod
-    def _state(folder: JobFolder, queue_alive: bool) -> State:
-        if folder.done.exists():
-            return "done"
-        if locks.is_held(folder.path / "alive"):
-            return "running"
-        if folder.done.exists():  # it ended between the two questions
-            return "done"
-        return "queued" if queue_alive else "lost"
+    def find(self) -> list[Handle]:
+        handles = [Handle(spec.parent.name, "") for spec in sorted(self._root.glob("jobs/*/job.json"))]
+        return [handle for handle, now in zip(handles, self.poll(handles), strict=True) if now.is_active]
+
+    def clean(self) -> None:
+        """Its jobs keep to the work folder."""
+
+    def _start(self, queue: Path, jobs: Sequence[Job]) -> None:
+        wishes = [self._wish(job) for job in jobs]
+        gpus = {id: Gpu(id=id) for wish in wishes for id in wish["among"]} | {gpu.id: gpu for gpu in self._host.gpus}
+        files = {id: _lock_files(self._host.kind, gpu) for id, gpu in gpus.items()}
+        queue.write_text(json.dumps({"jobs": wishes, "locks": files, "parallel": self._settings.parallel or len(gpus)}))
+        with locks.acquire(queue) as alive, (log := self._root / "queue.log").open("ab") as output:
+            code = subprocess.call(
+                [self._python, "-m", "nightbench.runner", "queue", str(queue), str(alive.fileno())],
+                cwd=staged_code(self._root),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[alive.fileno()],
+                start_new_session=True,
+            )
+        if code:
+            raise InputError(f"{self._python} cannot start the jobs; see {log}")
+
+    def _wish(self, job: Job) -> Json:
+        """How many of which devices it must hold, and the variable that tells it which it got."""
+        gpus, count = self._host.gpus, gpus_a_node(job)
+        alike = [gpu.id for gpu in gpus if gpu.name == gpus[0].name]  # a series must stay on one model
+        if len(alike) >= count and not takes_whole_nodes(job):
+            return {"name": job.name, "among": alike, "count": count, "variable": self._variable}
+        named = (job.settings.env.get(self._variable) or "").replace(",", " ").split()
+        by_rank = [str(at) for mode in job.settings.modes if "_DEVICES" in mode.prefix for at in range(len(mode.ranks))]
+        visible = [gpu.id for gpu in gpus] or os.environ.get(self._variable, "").replace(",", " ").split() or ["0"]
+        among = list(dict.fromkeys([*visible, *named, *by_rank])) if self._variable else visible
+        return {"name": job.name, "among": among, "count": len(among), "variable": ""}
+
+
+def _lock_files(kind: str, gpu: Gpu) -> list[str]:
+    """Shared by every run on this machine. One may name a GPU by its number, and another by its UUID."""
+    names = {gpu.id.removeprefix("GPU-"), gpu.uuid} - {""}
+    return [str(Path(tempfile.gettempdir()) / f"nightbench-{kind}-{file_name(name)}.lock") for name in names]
+
+
+def _status(folder: JobFolder, live_queues: set[str]) -> Status:
+    """In the order of a job's life, so that one which moves on between two questions is still seen."""
+    with contextlib.suppress(FileNotFoundError):
+        if folder.ticket.read_text() in live_queues:
+            return Status("queued", "another run is using the device")
+    if not folder.done.exists() and locks.is_held(folder.alive):
+        return Status("running")
+    if folder.done.exists():
+        return Status("done")
+    if (folder.path / _CANCELLED).exists():
+        return Status("cancelled", "it was cancelled")
+    return Status("lost", "its process was killed")
+
+
+def _end(lock: Path, pid: Path) -> None:
+    # Only while the lock is held is the process id beside it still that process's.
+    if locks.is_held(lock):
+        with contextlib.suppress(ProcessLookupError, FileNotFoundError, ValueError):
+            os.kill(int(pid.read_text()), signal.SIGTERM)

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from nightbench import runner
 from nightbench.errors import InputError
+from nightbench.names import digest
 from nightbench.runner.folder import JobFolder
+from nightbench.runner.preparing import PROBE_TIMEOUT_S
 from nightbench.schemas.plan import Host, Job
-
-_PROBE_TIMEOUT_S = 300  # importing torch from a cold network disk takes minutes
 
 
 def stage_code(root: Path) -> None:
@@ -22,12 +22,22 @@ def stage_code(root: Path) -> None:
     shutil.copy(source.parent / "__init__.py", root / "nightbench")
 
 
-def stage_job(folder: JobFolder, job: Job, kind: str) -> None:
-    """Once: a job that is started again keeps the files that it began with."""
+def staged_code(folder: Path) -> Path:
+    """A copy below `folder`, made once. Another release makes its own, since jobs may be running from this one."""
+    sources = sorted(Path(runner.__file__).parent.rglob("*.py"))
+    root = folder / f"code-{digest([path.read_text() for path in sources], 8)}"
+    if not root.exists():
+        stage_code(draft := root.with_suffix(".part"))
+        draft.rename(root)
+    return root
+
+
+def stage_job(folder: JobFolder, job: Job, kind: str, probe: bool = False) -> None:
+    """Once: a job that is started again keeps the files that it began with. With `probe`, it finds its own device."""
     if folder.spec.exists():
         return
     folder.inputs.mkdir(parents=True, exist_ok=True)
-    for name, origin in job.cases[0].settings.files.items():
+    for name, origin in job.settings.files.items():
         target = folder.inputs / name
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -37,7 +47,7 @@ def stage_job(folder: JobFolder, job: Job, kind: str) -> None:
                 shutil.copy2(origin, target)
         except OSError as error:
             raise InputError(f"{origin}: cannot be copied for '{job.cases[0].entry}': {error}") from None
-    folder.write_spec({"device": kind, "cases": [case.model_dump(mode="json") for case in job.cases]})
+    folder.write_spec({"device": kind, "probe": probe, "cases": [case.model_dump(mode="json") for case in job.cases]})
 
 
 def probe_host(python: str, device: str, env: Mapping[str, str] | None = None) -> Host:
@@ -45,12 +55,12 @@ def probe_host(python: str, device: str, env: Mapping[str, str] | None = None) -
         stage_code(Path(root))
         try:
             subprocess.run(
-                [python, "-m", "nightbench.runner", "probe", device],
+                [python, "-m", "nightbench.runner", "probe", device, "host.json"],
                 cwd=root,
                 env={**os.environ, **(env or {})},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                timeout=_PROBE_TIMEOUT_S,
+                timeout=PROBE_TIMEOUT_S,
                 check=True,
             )
             return Host.model_validate_json((Path(root) / "host.json").read_bytes())

@@ -30,7 +30,7 @@ def load_run(store: Store, run_id: str) -> dict[str, dict[str, float]]:
         known = sorted({batch.run_id for batch in list_batches(store)})
         hint = suggest(run_id, known) if len(known) < _MOST_CHOICES else "`nightbench query` shows the ids"
         raise InputError(f"{store.url()} has no measurements of the run '{run_id}'; {hint}")
-    host = (plan and plan.host.environment.get("host")) or run_id
+    host = (plan and plan.targets[0].host.environment.get("host")) or run_id
     stored = set(map(_identity, rows))
     rows += [row | {"value": math.nan} for row in rejected if not _code(row) and _identity(row) not in stored]
 

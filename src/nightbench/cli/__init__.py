@@ -8,12 +8,13 @@ from collections.abc import Sequence
 
 from nightbench.cli.arguments import build_parser
 from nightbench.errors import InputError
+from nightbench.redaction import scrub
 from nightbench.reports.text import printable
 
 
 class _ToStderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(printable(record.getMessage()), file=sys.stderr)
+        print(printable(scrub(record.getMessage())), file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

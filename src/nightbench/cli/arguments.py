@@ -43,6 +43,10 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--run-id", metavar="ID", help="the same id again resumes that run")
     run.add_argument("--device", choices=["auto", "cuda", "xpu", "cpu"], help="default: the suite's own")
 
+    sweep = command("sweep", "sweep", "end the jobs of runs that are gone; what they finished stays for a resume")
+    sweep.add_argument("run_id", metavar="RUN", nargs="?", help="end this run's jobs now, if it has no flow")
+    sweep.add_argument("--silent-for", metavar="TIME", help="how long a run may go without a flow (default: 12h)")
+
     _add_suite(command("plan", "plan", "list a suite's cases, whatever this machine can run"))
     command("schema", "plan", "print the JSON Schema of a suite, for editors")
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from nightbench.choosing import Choice, choose_cases, read_cases
 from nightbench.cli.output import print_table, say
-from nightbench.planning import Request, choose_cases, read_cases
 from nightbench.reports.text import counted
 from nightbench.schemas.params import label
 from nightbench.schemas.plan import Case
@@ -39,7 +39,7 @@ def plan(arguments: Namespace) -> int:
     if arguments.suite:
         cases = select(read_cases(Path(arguments.suite), overrides(arguments))[1], arguments.only)
     else:
-        cases = choose_cases(Request("", only=arguments.only, overrides=overrides(arguments)))[1]
+        cases = choose_cases(Choice(None, arguments.only, overrides(arguments)))[1]
     jobs = pack(cases)
     planned = [(job.name, case) for job in jobs for case in job.cases]
     if arguments.json:
@@ -49,9 +49,13 @@ def plan(arguments: Namespace) -> int:
             print(json.dumps(line | {"job": job, "settings": settings}))
         return 0
     rows = [
-        [job.partition("-")[0], _entry(case), case.provider, label(case.params), _work(case)] for job, case in planned
+        [job.partition("-")[0], _entry(case), case.provider, label(case.params), _work(case) + _nodes(case)]
+        for job, case in planned
     ]
-    print_table(["job", "entry", "provider", "params", "runs"], rows)
+    header = ["job", "entry", "provider", "params", "runs"]
+    if cases[0].target:
+        header, rows = ["target", *header], [[case.target, *row] for case, row in zip(cases, rows, strict=True)]
+    print_table(header, rows)
     say(f"\n{counted(len(cases), 'case')} in {counted(len(jobs), 'job')}")
     return 0
 
@@ -60,10 +64,12 @@ def _entry(case: Case) -> str:
     return case.benchmark if case.settings.modes else case.entry  # with its framework and model
 
 
+def _nodes(case: Case) -> str:
+    return f" (needs {case.settings.nodes} nodes)" if case.settings.nodes > 1 and not case.settings.skip else ""
+
+
 def _work(case: Case) -> str:
     settings = case.settings
-    if settings.nodes > 1:
-        return f"skipped: it needs {settings.nodes} nodes"
     if not settings.modes or settings.skip:
         return f"skipped: {settings.skip}" if settings.skip else shlex.join(settings.command) or settings.function
     program = shlex.join(settings.command) or "built in"

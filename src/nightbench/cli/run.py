@@ -9,9 +9,9 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nightbench.choosing import read_cases, require_runnable
 from nightbench.cli.output import print_table, say
 from nightbench.cli.plan import overrides
-from nightbench.planning import read_cases, require_runnable
 from nightbench.reports.summary import faulty, headline, skipped
 from nightbench.schemas.plan import all_well, count_statuses
 from nightbench.store.files import Store, run_folder
@@ -39,6 +39,7 @@ def run(arguments: Namespace) -> int:
         os.environ.setdefault(name, value)
     log.info("Starting Prefect")
     from nightbench.flows.benchmark import RunFailed, benchmark
+    from nightbench.flows.claiming import RunCancelled
     from nightbench.flows.server import require_api
 
     require_api()
@@ -49,6 +50,8 @@ def run(arguments: Namespace) -> int:
         published = benchmark(**given, overrides=overrides(arguments))
     except RunFailed as failure:
         published = failure.published
+    except RunCancelled:
+        raise KeyboardInterrupt from None
     outcomes = published.report.outcomes
     if arguments.json:
         print(json.dumps({"run_id": published.run_id, "folder": published.folder, "cases": count_statuses(outcomes)}))

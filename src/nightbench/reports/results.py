@@ -75,7 +75,7 @@ def best_timed(rows: Sequence[Row]) -> list[Row]:
     """Without the events' rows of a shape that was too short for them, where the profiler timed it too."""
 
     def shape(row: Row, method: str) -> tuple[str, ...]:
-        return row["benchmark"], row["params"], row["method"].removeprefix(method)
+        return row["device"], row["variant"], row["benchmark"], row["params"], row["method"].removeprefix(method)
 
     coarse = {shape(row, "events") for row in rows if "near-floor" in row["flags"]}
     profiled = {(shape(row, "profiler"), row["provider"]) for row in rows if row["method"].startswith("profiler")}

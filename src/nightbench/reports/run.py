@@ -1,5 +1,6 @@
 """All that is reported of one run."""
 
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -21,11 +22,17 @@ class Report:
     notices: list[str]
     charts: dict[str, bytes]  # by benchmark
     files: dict[str, bytes]  # by name in the run's folder
-    superbench_files: dict[str, bytes] = field(default_factory=dict)  # those that go to its output folder too
+    # Those that go to its output folder too, by the target's place there.
+    superbench_files: dict[str, dict[str, bytes]] = field(default_factory=dict)
 
 
 def build_report(plan: Plan, rows: Sequence[Row], outcomes: list[Outcome], notices: list[str]) -> Report:
-    executors = {} if plan.superbench_folder is None else superbench_files(plan, rows, outcomes, datetime.now(UTC))
+    executors = {
+        target.name and f"nodes/{file_name(target.name)}": superbench_files(
+            plan, target.name, rows, outcomes, datetime.now(UTC)
+        )
+        for target in (plan.targets if plan.superbench_folder is not None else ())
+    }
     order, rows = param_order(plan), best_timed(rows)
     tables = tabulate(rows, order)
     colours, caption = provider_colours(tables), f"{plan.tag}, {plan.time:%Y-%m-%d %H:%M} UTC"
@@ -34,4 +41,5 @@ def build_report(plan: Plan, rows: Sequence[Row], outcomes: list[Outcome], notic
     files = {names[benchmark]: image for benchmark, image in charts.items()}
     files["report.csv"] = tagged_report(rows, order).encode()
     files["summary.md"] = summary(plan, outcomes, tables, notices, names).encode(errors="replace")
-    return Report(outcomes, tables, notices, charts, files | executors, executors)
+    files |= {posixpath.join(place, name): data for place, own in executors.items() for name, data in own.items()}
+    return Report(outcomes, tables, notices, charts, files, executors)

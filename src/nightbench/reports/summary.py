@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from nightbench.reports.results import Results
 from nightbench.reports.text import counted, in_markdown, message_in_markdown, printable
-from nightbench.schemas.plan import Outcome, Plan, count_statuses
+from nightbench.schemas.plan import Outcome, Plan, Target, count_statuses
 
 _MOST_FAULTS = 50
 
@@ -26,7 +26,7 @@ def skipped(outcomes: Sequence[Outcome]) -> list[str]:
     by_reason = defaultdict(list)
     for outcome in outcomes:
         if outcome.status == "skipped":
-            by_reason[outcome.reason].append(f"{outcome.benchmark} {outcome.provider}".strip())
+            by_reason[outcome.reason].append(outcome.model_copy(update={"params": {}}).label)
     return [
         f"{counted(len(names), 'case')} skipped ({', '.join(dict.fromkeys(names))}): {reason}"
         for reason, names in by_reason.items()
@@ -41,8 +41,7 @@ def summary(
     charts: Mapping[str, str],
 ) -> str:
     """`charts` gives a benchmark's image, by its address."""
-    facts = [f"{name} {plan.host.environment[name]}" for name in ("torch", "triton") if name in plan.host.environment]
-    about = [f"Tag {plan.tag}", f"{plan.time:%Y-%m-%d %H:%M} UTC", plan.host.device, *facts]
+    about = [f"Tag {plan.tag}", f"{plan.time:%Y-%m-%d %H:%M} UTC", "; ".join(map(_described, plan.targets))]
     parts = [
         f"# {in_markdown(plan.suite)}: run {in_markdown(plan.run_id)}",
         f"**{headline(outcomes)}**",
@@ -64,6 +63,12 @@ def summary(
         if table.benchmark in charts:
             parts.append(f"![{in_markdown(table.benchmark)}]({charts[table.benchmark]})")
     return "\n\n".join(parts) + "\n"
+
+
+def _described(target: Target) -> str:
+    host = target.host
+    facts = [f"{name} {host.environment[name]}" for name in ("torch", "triton") if name in host.environment]
+    return f"{target.name and f'{target.name}: '}{', '.join([host.device, *facts])}"
 
 
 def _markdown_table(table: Results) -> str:

@@ -14,7 +14,9 @@ _RETURN_CODES = {"incorrect": 3, "rejected": 3, "timeout": 124}
 _EXECUTION_FAILED = 32
 
 
-def superbench_files(plan: Plan, rows: Sequence[Row], outcomes: Sequence[Outcome], ended: datetime) -> dict[str, bytes]:
+def superbench_files(
+    plan: Plan, target: str, rows: Sequence[Row], outcomes: Sequence[Outcome], ended: datetime
+) -> dict[str, bytes]:
     """By their place in its output folder. A case that was skipped has no record."""
     by_rank = defaultdict(list)
     for row in rows:
@@ -22,6 +24,8 @@ def superbench_files(plan: Plan, rows: Sequence[Row], outcomes: Sequence[Outcome
     jobs = {case.id: job.name for job in plan.jobs for case in job.cases}
     records, lines = defaultdict(list), []
     for case, outcome in zip(plan.cases, outcomes, strict=True):
+        if case.target != target:
+            continue
         lines.append(
             f"[{ended:%Y-%m-%d %H:%M:%S}] run {plan.run_id}: {case.benchmark}: {outcome.status}. {outcome.reason}"
         )

@@ -30,10 +30,12 @@ _FIGURES = {"tflops": ("tflops", "TFLOP/s"), "bandwidth": ("hbm_gbs", "GB/s")}  
 def tagged_report(rows: Sequence[Row], order: ParamOrder) -> str:
     """A line for each case and repeat. A figure that the case does not give is empty."""
     lines: dict[object, dict[str, object]] = {}
+    own = ["variant"] if len({row["variant"] for row in rows}) > 1 else []  # nothing else would tell them apart
     for row in rows:
         case = timing_of(row)
         if case not in lines:
-            lines[case] = {name: in_spreadsheet(text) for name, text in _description(row, order).items()}
+            texts = _description(row, order) | {name: row[name] for name in own}
+            lines[case] = {name: in_spreadsheet(text) for name, text in texts.items()}
         known = units.find(row["unit"])
         if known and known.metric in _FIGURES:
             column, unit = _FIGURES[known.metric]
@@ -41,7 +43,7 @@ def tagged_report(rows: Sequence[Row], order: ParamOrder) -> str:
             if row["metric"] == known.metric or column not in lines[case]:
                 lines[case][column] = units.convert(row["value"], row["unit"], unit)
     text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
+    writer = csv.DictWriter(text, [*COLUMNS, *own], lineterminator="\n")
     writer.writeheader()
     writer.writerows(lines.values())
     return text.getvalue()

@@ -1,19 +1,34 @@
-"""python -m nightbench.runner (probe DEVICE | job FOLDER | prepared FOLDER | measure FOLDER REPEAT CASE...)"""
+"""python -m nightbench.runner COMMAND
 
+probe DEVICE FILE | queue FILE LOCK | job FOLDER | prepared FOLDER | measure FOLDER REPEAT CASE...
+"""
+
+import contextlib
 import faulthandler
 import json
+import os
 import sys
 from pathlib import Path
 
+from . import locks
 from .folder import JobFolder
 from .job import run_job
 from .probe import probe
+from .queueing import start_queue
 
 match sys.argv[1:]:
-    case ["probe", device]:
-        Path("host.json").write_text(json.dumps(probe(device)))  # not to stdout, where libraries print too
-    case ["job" | "prepared" as stage, folder]:
-        run_job(Path(folder), is_prepared=stage == "prepared")
+    case ["probe", device, answer]:
+        Path(answer).write_text(json.dumps(probe(device)))  # not to stdout, where libraries print too
+    case ["queue", path, lock]:
+        start_queue(Path(path), int(lock))
+    case ["job", folder]:
+        # A node that the scheduler has given up on may still be at work here. Not every file system has locks.
+        with contextlib.suppress(OSError):
+            alive = locks.acquire(JobFolder(Path(folder)).alive)
+            os.set_inheritable(alive.fileno(), True)
+        run_job(Path(folder).absolute())
+    case ["prepared", folder]:
+        run_job(Path(folder), is_prepared=True)
     case ["measure", folder, repeat, *case_ids]:
         from .worker import run_cases
 

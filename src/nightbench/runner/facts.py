@@ -33,13 +33,17 @@ def optional_module(name: str) -> ModuleType | None:
         return None
 
 
-def first_line(*command: str) -> str:
+def output_of(*command: str) -> str:
     """Empty if the tool is absent or fails."""
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True)
     except (OSError, subprocess.SubprocessError):
         return ""
-    return done.stdout.strip().partition("\n")[0]
+    return done.stdout.strip()
+
+
+def first_line(*command: str) -> str:
+    return output_of(*command).partition("\n")[0]
 
 
 def nvidia_smi(field: str) -> str:

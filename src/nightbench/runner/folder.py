@@ -8,6 +8,8 @@ from typing import Any
 
 Json = dict[str, Any]
 
+_LOGS = ("*.log", "rank*/*.log", "repeat*/*.log")
+
 
 @dataclass(frozen=True)
 class JobFolder:
@@ -20,13 +22,27 @@ class JobFolder:
 
     @property
     def journal(self) -> Path:
-        """A JSON line as work on some cases begins, and one as each repeat ends, and one as each case ends."""
+        """A JSON line for the host, one as work on some cases begins, and one as each repeat or case ends."""
         return self.path / "journal.jsonl"
 
     @property
     def done(self) -> Path:
-        """Exists once every case has ended and every log is whole."""
+        """Exists once every case has ended. It lists the logs and results, with their sizes."""
         return self.path / "done"
+
+    @property
+    def alive(self) -> Path:
+        """Locked while the job runs."""
+        return self.path / "alive"
+
+    @property
+    def pid(self) -> Path:
+        return self.path / "alive.pid"
+
+    @property
+    def ticket(self) -> Path:
+        """Names the local queue that the job is waiting in."""
+        return self.path / "ticket"
 
     @property
     def inputs(self) -> Path:
@@ -54,14 +70,56 @@ class JobFolder:
         """A case's own; or, of several, what their process prints while it works for all of them."""
         return self.path / f"{case_ids[0]}{'-shared' if len(case_ids) > 1 else ''}.log"
 
+    def logs(self) -> list[Path]:
+        """With the journal."""
+        paths = (path for pattern in (self.journal.name, *_LOGS) for path in self.path.glob(pattern))
+        return [path for path in paths if path.stat().st_size]
+
+    def written(self, place: str, pattern: str) -> list[Path]:
+        """An input that the command left alone is no result: an old one may have been copied in with the code."""
+        work = JobFolder(self.path / place).work
+        paths = filter(Path.is_file, work.glob(pattern))
+        return [path for path in paths if _stamp(path) != _stamp(self.inputs / path.relative_to(work))]
+
+    def finish(self) -> None:
+        repeats, paths = self.repeats(), self.logs()
+        for case in self.read_spec()["cases"]:
+            for line in repeats.get(case["id"], {}).values():
+                paths += [
+                    path for each in case["settings"]["outputs"] for path in self.written(line.get("place", ""), each)
+                ]
+        _write_json(self.done, {str(path.relative_to(self.path)): path.stat().st_size for path in paths})
+
+    def manifest(self) -> dict[str, int] | None:
+        """Sizes by relative path; None until the job is done."""
+        try:
+            sizes: dict[str, int] = json.loads(self.done.read_bytes() or b"{}")  # a plan of format 1 leaves it empty
+        except (FileNotFoundError, ValueError):
+            return None
+        return sizes
+
+    def is_whole(self) -> bool:
+        """Over a network, the news that a job is done can arrive before its files."""
+        sizes = self.manifest()
+        try:
+            return sizes is not None and all((self.path / name).stat().st_size >= size for name, size in sizes.items())
+        except FileNotFoundError:
+            return False
+
     def write_spec(self, spec: Json) -> None:
-        draft = self.spec.with_suffix(".part")
-        draft.write_text(json.dumps(spec), encoding="utf-8")
-        draft.replace(self.spec)
+        _write_json(self.spec, spec)
 
     def read_spec(self) -> Json:
         spec: Json = json.loads(self.spec.read_bytes())
         return spec
+
+    def note_host(self, host: Json) -> None:
+        self._append({"host": host})
+
+    def host(self) -> Json:
+        """That of the latest attempt."""
+        hosts: list[Json] = [line["host"] for line in self._lines() if "host" in line]
+        return hosts[-1] if hosts else {}
 
     def begin(self, case_ids: Sequence[str]) -> None:
         self._append({"running": list(case_ids)})
@@ -73,11 +131,13 @@ class JobFolder:
         self._append({"of": case_id, "repeat": repeat, "status": status, "reason": reason, **details})
 
     def repeats(self) -> dict[str, dict[int, Json]]:
-        """By case and number."""
+        """By case and number. Each has its `host`, since a retry may land on another."""
         found: dict[str, dict[int, Json]] = {}
+        host: Json = {}
         for line in self._lines():
+            host = line.get("host", host)
             if "of" in line:
-                found.setdefault(line["of"], {})[line["repeat"]] = line
+                found.setdefault(line["of"], {})[line["repeat"]] = line | {"host": host}
         return found
 
     def ended(self) -> dict[str, Json]:
@@ -100,3 +160,13 @@ class JobFolder:
             except ValueError:
                 continue  # blank, or cut short by a kill
         return lines
+
+
+def _stamp(path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.exists() else None
+
+
+def _write_json(path: Path, content: Json) -> None:
+    draft = path.with_suffix(".part")
+    draft.write_text(json.dumps(content), encoding="utf-8")
+    draft.replace(path)

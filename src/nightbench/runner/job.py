@@ -8,9 +8,9 @@ from pathlib import Path
 
 from .commands import run_repeats
 from .folder import JobFolder, Json
-from .modes import CODE_ROOT, run_modes
-from .preparing import environment, set_up
-from .process import Command, Ending, run_command, run_forked
+from .modes import run_modes
+from .preparing import environment, note_host, set_up
+from .process import CODE_ROOT, Command, Ending, run_command, run_forked
 
 _USERS_VARIABLES = frozenset(os.environ)  # before torch adds its own
 
@@ -29,7 +29,7 @@ def run_job(path: Path, is_prepared: bool = False) -> None:
             cases.append(case)
     if cases:
         _run_cases(folder, cases, is_prepared)
-    folder.done.touch()
+    folder.finish()
 
 
 def _run_cases(folder: JobFolder, cases: list[Json], is_prepared: bool) -> None:
@@ -38,7 +38,11 @@ def _run_cases(folder: JobFolder, cases: list[Json], is_prepared: bool) -> None:
     if not is_prepared and settings.get("setup") and (fault := set_up(folder, cases[0], env)):
         for case in cases:
             folder.end(case["id"], "failed", fault, log="setup.log")
-    elif settings.get("modes") or settings["command"]:
+        return
+    if not is_prepared:
+        note_host(folder, env)
+    if settings.get("modes") or settings["command"]:
+        folder.begin([cases[0]["id"]])
         (run_modes if settings["modes"] else run_repeats)(folder, cases[0], env)
     elif not is_prepared and (settings.get("env") or settings.get("setup")):
         # Variables such as LD_LIBRARY_PATH count only in a new process, and so may a package that was just installed.

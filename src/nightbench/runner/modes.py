@@ -3,13 +3,11 @@
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from .commands import fresh_folder, telling_log
 from .folder import JobFolder, Json
-from .process import Command, Ending, run_command, run_commands, under_torchrun
+from .process import CODE_ROOT, Command, Ending, run_command, run_commands, under_torchrun
 
-CODE_ROOT = Path(__file__).parents[2]
 # Under a launcher, each rank goes to a folder of its own. No value is part of this text.
 _IN_RANKS_FOLDER = (
     "first=$1; shift; rank=${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-$LOCAL_RANK}}; "

@@ -1,4 +1,4 @@
-"""A job's environment, and its entry's set-up commands."""
+"""A job's environment, its host, and its entry's set-up commands."""
 
 import fcntl
 import hashlib
@@ -7,11 +7,15 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .folder import JobFolder, Json
-from .process import Command, run_command
+from .kinds import VISIBLE_DEVICES
+from .process import CODE_ROOT, Command, run_command
+
+PROBE_TIMEOUT_S = 300  # importing torch from a cold network disk takes minutes
 
 
 def environment(templates: Mapping[str, str], python: str) -> dict[str, str]:
@@ -25,6 +29,24 @@ def environment(templates: Mapping[str, str], python: str) -> dict[str, str]:
     env |= {name: ":".join(filter(None, text.split(":"))) for name, text in env.items() if name.endswith("PATH")}
     path = env.get("PATH", os.environ.get("PATH", os.defpath))
     return env | {"PATH": os.pathsep.join([str(Path(python).parent), path])}
+
+
+def note_host(folder: JobFolder, env: Mapping[str, str]) -> None:
+    """In a cluster only the job can tell its device. With none, it leaves its cases to another attempt."""
+    spec, host = folder.read_spec(), Json()
+    if spec.get("probe"):
+        answer, log = folder.path / "host.json", folder.path / "job.log"
+        arguments = [sys.executable, "-m", str(__package__), "probe", spec["device"], str(answer)]
+        _, fault = run_command(Command(arguments, CODE_ROOT, log, log, env), PROBE_TIMEOUT_S)
+        host = {"unavailable": f"looking for the device failed: {fault}"} if fault else json.loads(answer.read_bytes())
+    if host.get("unavailable"):
+        folder.note_host(host)
+        raise SystemExit(host["unavailable"])
+    if (kind := host.get("kind", spec["device"])) != spec["device"]:
+        folder.write_spec(spec | {"device": kind})
+    if ids := {**os.environ, **env}.get(VISIBLE_DEVICES.get(kind) or ""):
+        host["environment"] = host.get("environment", {}) | {"gpu_ids": ids}
+    folder.note_host(host)
 
 
 def run_steps(steps: Sequence[Sequence[str]], cwd: Path, log: Path, env: Mapping[str, str], timeout_s: float) -> str:

@@ -2,7 +2,8 @@
 
 import os
 
-from .facts import cpu_name, device_name, host_facts, nvidia_smi, optional_module
+from .facts import cpu_name, device_name, host_facts, nvidia_smi, optional_module, output_of
+from .kinds import VISIBLE_DEVICES
 
 
 def probe(wanted: str) -> dict[str, object]:
@@ -17,10 +18,18 @@ def probe(wanted: str) -> dict[str, object]:
     notice = ""
     if wanted == "auto" and kind == "cpu" and (gpu := os.environ.get("GPU_DEVICE") or nvidia_smi("name")):
         notice = f"torch {torch.__version__} cannot use the {gpu}, so built-in benchmarks run on the CPU"
+    library, gpus = getattr(torch, kind), []
+    for index in range(library.device_count() if kind != "cpu" else 0):
+        own = library.get_device_properties(index)
+        gpus.append({"id": str(index), "name": own.name, "uuid": str(getattr(own, "uuid", ""))})
+    if visible := _visible(kind):
+        # One item of Intel's mask can stand for several devices, and then cannot be shared out.
+        gpus = [gpu | {"id": id} for gpu, id in zip(gpus, visible, strict=False)] if len(visible) >= len(gpus) else []
     return {
         "kind": kind,
         "device": device_name(kind),
-        "count": getattr(torch, kind).device_count(),
+        "count": library.device_count(),
+        "gpus": gpus,
         "notice": notice,
         "environment": host_facts(kind),
     }
@@ -30,5 +39,13 @@ def _probe_without_torch(wanted: str) -> dict[str, object]:
     """Commands need no torch, but their rows still need the device's name."""
     nvidia = nvidia_smi("name") if wanted in ("auto", "cuda") else ""
     kind = wanted if wanted != "auto" else "cuda" if nvidia else "cpu"
-    name = cpu_name() if kind == "cpu" else nvidia or kind
-    return {"kind": kind, "device": name, "environment": host_facts(kind)}
+    listed = output_of("nvidia-smi", "--query-gpu=index,name,uuid", "--format=csv,noheader") if nvidia else ""
+    known = [dict(zip(("id", "name", "uuid"), line.split(", "), strict=False)) for line in listed.splitlines()]
+    names = {gpu.get(key): gpu.get("name", "") for gpu in known for key in ("id", "uuid")}
+    gpus = [{"id": id, "name": names.get(id, "")} for id in _visible(kind) or [gpu["id"] for gpu in known]]
+    name = cpu_name() if kind == "cpu" else (gpus and gpus[0]["name"]) or nvidia or kind
+    return {"kind": kind, "device": name, "count": len(gpus), "gpus": gpus, "environment": host_facts(kind)}
+
+
+def _visible(kind: str) -> list[str]:
+    return os.environ.get(VISIBLE_DEVICES.get(kind, ""), "").replace(",", " ").split()

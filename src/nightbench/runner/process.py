@@ -13,9 +13,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+CODE_ROOT = Path(__file__).parents[2]
+
 _CHECK_EVERY_S = 0.25
 # torchrun and mpirun put their workers in groups of their own, and need a moment to end them.
 _GRACE_S = 3
+# A scheduler that takes a node back signals all of a job's processes, and may reach a child before it reaches us.
+_SIGNAL_LAG_S = 1
+_SCHEDULERS_CODES = (-signal.SIGTERM, 128 + signal.SIGTERM, -signal.SIGKILL, 128 + signal.SIGKILL)
 
 Ending = tuple[str, str]  # the status, and the reason if it is not `ok`
 Wait = Callable[[float], int | None]  # the exit code, if the process ends within that many seconds
@@ -112,6 +117,8 @@ def _supervise(group: int, wait: Wait, began: float, timeout_s: float, progress:
                 return "timeout", f"passed its time limit of {timeout_s:g} s"
     finally:
         _end_group(group, wait)
+    if code in _SCHEDULERS_CODES:
+        time.sleep(_SIGNAL_LAG_S)
     if code < 0:
         return "failed", f"killed by signal {-code} ({signal.strsignal(-code)})"
     return ("failed", f"exited with status {code}") if code else ("ok", "")

@@ -3,21 +3,24 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter
 
 from nightbench.errors import InputError
 from nightbench.names import digest
+from nightbench.redaction import scrub
 from nightbench.schemas.measurement import Rejection, Row, key_of
-from nightbench.schemas.plan import Outcome, Plan
-from nightbench.store.batches import list_batches, new_batch, read_rows, require_known_format
+from nightbench.schemas.plan import PLAN_VERSION, Outcome, Plan
+from nightbench.store.batches import list_batches, new_batch, read_rows
 from nightbench.store.files import Store, run_folder
 
+_HANDLES = TypeAdapter(list[dict[str, Any]])
 _OUTCOMES = TypeAdapter(list[Outcome])
 
 
 def save_plan(store: Store, plan: Plan) -> None:
-    store.write({f"{run_folder(plan.run_id)}/plan.json": plan.model_dump_json(indent=1).encode()})
+    store.write({f"{run_folder(plan.run_id)}/plan.json": scrub(plan.model_dump_json(indent=1)).encode()})
 
 
 def load_plan(store: Store, run_id: str) -> Plan | None:
@@ -25,13 +28,26 @@ def load_plan(store: Store, run_id: str) -> Plan | None:
     if (stored := store.read(name)) is None:
         return None
     try:
-        require_known_format(json.loads(stored)["format_version"], store.url(name))
+        if (version := json.loads(stored)["format_version"]) > PLAN_VERSION:
+            newer = f"has format {version}, and this release reads up to {PLAN_VERSION}"
+            raise InputError(f"{store.url(name)} {newer}; upgrade it")
         return Plan.model_validate_json(stored)
     except (ValueError, KeyError):
         raise InputError(f"{store.url(name)} is damaged, so the run cannot resume; use another --run-id") from None
 
 
-def save_handles(store: Store, run_id: str, handles: Sequence[Mapping[str, str]]) -> None:
+def has_plan(store: Store, run_id: str) -> bool:
+    return f"{run_folder(run_id)}/plan.json" in store.names_in(run_folder(run_id))
+
+
+def load_handles(store: Store, run_id: str) -> list[dict[str, Any]]:
+    try:
+        return _HANDLES.validate_json(store.read(f"{run_folder(run_id)}/handles.json") or b"[]")
+    except ValueError:
+        return []  # jobs are found by their names too
+
+
+def save_handles(store: Store, run_id: str, handles: Sequence[Mapping[str, Any]]) -> None:
     store.write({f"{run_folder(run_id)}/handles.json": json.dumps(handles, indent=1).encode()})
 
 

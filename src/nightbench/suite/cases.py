@@ -1,9 +1,6 @@
 """Any kind of suite -> cases, and cases -> jobs."""
 
 import itertools
-import os
-import shutil
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -12,12 +9,13 @@ from typing import Any
 from nightbench.errors import InputError, suggest
 from nightbench.names import file_name
 from nightbench.schemas.dlbs import DlbsConfig
-from nightbench.schemas.plan import Case, Host, Job
+from nightbench.schemas.plan import Case, Job, Target
 from nightbench.schemas.suite import Shared, Suite
 from nightbench.schemas.superbench import SuperBenchConfig
 from nightbench.suite import dlbs, extending, native, superbench
 from nightbench.suite.loading import SuiteFile, read_document
 from nightbench.suite.overrides import overridden
+from nightbench.suite.targets import View, placed
 
 
 def load_suite(path: Path, overrides: Mapping[str, Any]) -> SuiteFile[Shared]:
@@ -34,10 +32,10 @@ def load_suite(path: Path, overrides: Mapping[str, Any]) -> SuiteFile[Shared]:
     return SuiteFile(path, document.text, document.content, suite)
 
 
-def expand(file: SuiteFile[Shared], kind: str) -> list[Case]:
-    """`kind` is the device's. It changes settings, and never which cases there are."""
-    cases: dict[str, Case] = {}
-    for case in _cases(file, kind):
+def expand(targets: Sequence[tuple[View, str]]) -> list[Case]:
+    """Each comes with its kind of device, which changes settings, and never which cases there are."""
+    file, cases = targets[0][0].file, dict[str, Case]()
+    for case in (placed(case, view) for view, kind in targets for case in _cases(view.file, kind)):
         if case.id in cases:
             at = ["benchmarks", case.entry] if isinstance(file.suite, Suite) else []
             raise file.error(at, f"the case '{case.label}' is listed twice; remove one, or give it `repeats`")
@@ -53,11 +51,13 @@ def _cases(file: SuiteFile[Any], kind: str) -> Iterator[Case]:
     return dlbs.cases(file, kind) if isinstance(file.suite, DlbsConfig) else native.cases(file)
 
 
-def fitted(case: Case, host: Host) -> Case:
-    """Marked as skipped, if it needs more than one machine of this kind has."""
-    needs, skip = case.settings, ""
-    if needs.nodes > 1:
+def fitted(case: Case, target: Target) -> Case:
+    """Marked as skipped, if it needs more than the target is known to have."""
+    needs, host, skip = case.settings, target.host, ""
+    if needs.nodes > 1 and target.backend.kind == "local":
         skip = f"it needs {needs.nodes} nodes, and the local back end has one"
+    elif needs.nodes > 1 and (needs.modes or not needs.command):
+        skip = f"it needs {needs.nodes} nodes, and only a command of your own can start itself on several"
     elif host.kind != "cpu" and host.count and needs.gpus > host.count:
         skip = f"it needs {needs.gpus} GPUs, and this machine has {host.count}"
     return case.model_copy(update={"settings": needs.model_copy(update={"skip": skip})}) if skip else case
@@ -68,7 +68,7 @@ def select(cases: Sequence[Case], glob: str | None) -> list[Case]:
         return list(cases)
 
     def names(case: Case) -> tuple[str, ...]:
-        return case.entry, case.benchmark, f"{case.benchmark}/{case.provider}", case.label, case.id
+        return case.entry, case.benchmark, f"{case.benchmark}/{case.provider}", case.label, case.id, case.target
 
     chosen = [case for case in cases if any(name == glob or fnmatchcase(name, glob) for name in names(case))]
     if not chosen:
@@ -81,20 +81,11 @@ def pack(cases: Sequence[Case]) -> list[Job]:
 
     def job_of(case: Case) -> tuple[str, object]:
         each = case.settings
-        return case.entry, case.id if each.command or each.modes else (each.env, each.setup, each.gpus, each.nodes)
+        shared = case.target, each.env, each.setup, each.gpus, each.nodes, each.processes
+        return case.entry, case.id if each.command or each.modes else shared
 
     groups = itertools.groupby(cases, key=job_of)
     return [
         Job(name=f"{number:04}-{file_name(entry)}", cases=list(group))
         for number, ((entry, _), group) in enumerate(groups, 1)
     ]
-
-
-def find_python(file: SuiteFile[Shared]) -> str:
-    name = file.suite.python
-    if name is None:
-        return sys.executable
-    found = shutil.which(file.path.absolute().parent / Path(name).expanduser() if os.sep in name else name)
-    if found is None:
-        raise file.error(["python"], f"'{name}' is not a program; paths are relative to the suite file")
-    return str(Path(found).absolute())  # not resolved: a virtual environment's python is a link

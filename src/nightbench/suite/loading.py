@@ -19,6 +19,7 @@ from ruamel.yaml.constructor import RoundTripConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from nightbench.errors import InputError, suggest
+from nightbench.schemas.backends import SETTINGS
 from nightbench.schemas.params import Typed
 from nightbench.schemas.suite import Shared
 
@@ -142,7 +143,7 @@ def _section_at(kind: Any, keys: Keys) -> Any:
 def explain(fault: ErrorDetails, model: type[BaseModel]) -> str:
     match fault["type"]:
         case "extra_forbidden":
-            section = _section_at(model, fault["loc"])
+            section = SETTINGS.get(str(fault["loc"][-2:][0])) or _section_at(model, fault["loc"])
             if "superbench" in section.model_fields and fault["loc"][-1] in ("enable", "benchmarks"):
                 return f"unknown key; did you mean 'superbench.{fault['loc'][-1]}'?"
             return f"unknown key; {suggest(str(fault['loc'][-1]), section.model_fields)}"
@@ -159,6 +160,8 @@ def explain(fault: ErrorDetails, model: type[BaseModel]) -> str:
             return "must be true or false"
         case "missing":
             return "this key is required"
+        case "too_long":
+            return f"may have at most {fault['ctx']['max_length']} items"
         case "too_short" | "string_too_short":
             return "cannot be empty"
         case "string_pattern_mismatch":

@@ -37,6 +37,8 @@ def _with(section: object, keys: list[str], value: object) -> object:
     if isinstance(section, list) and keys[0] in map(str, range(len(section))):
         return [_with(each, keys[1:], value) if str(at) == keys[0] else each for at, each in enumerate(section)]
     current = dict(section) if isinstance(section, dict) else {}
+    if keys[0] == "backend" and keys[1:] and isinstance(current.get("backend"), str):
+        current["backend"] = {"kind": current["backend"]}
     length = next((count for count in range(len(keys), 1, -1) if ".".join(keys[:count]) in current), 1)  # llama-3.1
     name = ".".join(keys[:length])
     return current | {name: _with(current.get(name), keys[length:], value)}

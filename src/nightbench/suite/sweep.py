@@ -12,8 +12,9 @@ from typing import Any
 from nightbench.errors import InputError, suggest
 from nightbench.expressions import evaluate, names_in
 from nightbench.matching import Captures, Query
+from nightbench.schemas.fields import Condition
 from nightbench.schemas.params import Params, canonical, label
-from nightbench.schemas.suite import Condition, Entry
+from nightbench.schemas.suite import Entry
 from nightbench.suite import commands
 from nightbench.suite.extending import Limits, Rule, extended
 from nightbench.suite.loading import Document

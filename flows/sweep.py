@@ -1,0 +1,18 @@
+"""`nightbench sweep`, for a schedule."""
+
+from prefect import flow
+
+from nightbench.store.files import Store
+from nightbench.supervising.sweeping import SILENCE_S, Swept
+from nightbench.tasks.sweep import sweep_runs
+
+
+@flow(name="sweep", persist_result=False)
+def sweep(store: str | None = "", silent_hours: float = SILENCE_S / 3600) -> list[Swept]:
+    """Ends the jobs of runs that are gone. What they finished stays for a resume.
+
+    Args:
+        store: Folder or fsspec URL of the results. Empty: NIGHTBENCH_STORE, else ./results.
+        silent_hours: How long a run may go without a flow before it counts as gone.
+    """
+    return sweep_runs(Store(store), silent_hours * 3600)
