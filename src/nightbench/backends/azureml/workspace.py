@@ -1,0 +1,167 @@
+"""The calls that we make through azure-ai-ml."""
+
+import contextlib
+import io
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from azure.ai.ml import MLClient
+from azure.ai.ml.constants import ListViewType
+from azure.ai.ml.entities import Command, Job
+from azure.ai.ml.exceptions import ValidationException
+from azure.core.exceptions import HttpResponseError, ResourceNotFoundError
+from azure.core.pipeline import PipelineResponse
+from azure.core.pipeline.policies import RetryPolicy
+from azure.identity import AzureAuthorityHosts, DefaultAzureCredential
+
+from nightbench.backends.azureml.faults import is_passing, raise_if_token_service_is_down, status_of
+from nightbench.backends.azureml.states import Ending
+from nightbench.backends.contract import Unreachable
+from nightbench.errors import InputError
+from nightbench.names import digest
+from nightbench.schemas.azureml import AzureML, Cloud
+
+# The SDK's defaults let one call take a week. Longer outages are the caller's to wait for.
+PATIENCE: dict[str, Any] = {"retry_total": 2, "connection_timeout": 15, "read_timeout": 60}
+_LONGEST_RETRY_AFTER_S = 20
+
+_VARIABLES = {
+    "subscription": ("AZUREML_ARM_SUBSCRIPTION", "AZURE_SUBSCRIPTION_ID"),
+    "resource_group": ("AZUREML_ARM_RESOURCEGROUP",),
+    "workspace": ("AZUREML_ARM_WORKSPACE_NAME",),
+}
+_AUTHORITIES = {
+    "AzureUSGovernment": AzureAuthorityHosts.AZURE_GOVERNMENT,
+    "AzureChinaCloud": AzureAuthorityHosts.AZURE_CHINA,
+}
+# They write to the terminal, and urllib3 logs signed addresses. Each fault reaches us as an exception anyway.
+_LOGGERS = ("azure.ai.ml", "azure.core", "azure.identity", "azure.storage", "msal", "urllib3.connectionpool")
+_STDERR_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One of the workspace's jobs."""
+
+    name: str
+    state: str
+    properties: dict[str, str]
+    limit_s: float | None
+
+
+class Workspace:
+    def __init__(self, settings: AzureML) -> None:
+        for name in _LOGGERS:
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+        cloud, self._quiet_until = settings.cloud, 0.0
+        authority = cloud.active_directory if isinstance(cloud, Cloud) else _AUTHORITIES.get(cloud)
+        try:
+            self.credential = DefaultAzureCredential(
+                authority=authority, raw_response_hook=raise_if_token_service_is_down, **PATIENCE
+            )
+        except ValueError as error:
+            raise InputError(f"the AZURE_* variables give no credentials: {error}") from None
+        hooks = {"raw_request_hook": self._keep_quiet, "raw_response_hook": self._note_throttling}
+        # Only with its progress bar on does the SDK notice a failed upload. Without, it waits for ever.
+        options = {"enable_telemetry": False, "show_progress": True, **hooks, **PATIENCE, **_cloud_options(cloud)}
+        self.client = _client(settings, self.credential, options)
+
+    def tagged(self, key: str) -> list[Entry]:
+        """Archived jobs too. The SDK follows the pages, and gives None for a job that it cannot read."""
+        return [_entry(job) for job in self.client.jobs.list(list_view_type=ListViewType.ALL, tag=key) if job]
+
+    def get(self, name: str) -> Entry | None:
+        try:
+            return _entry(self.client.jobs.get(name))
+        except ResourceNotFoundError:
+            return None
+
+    def create(self, definition: Command, uploads_code: bool) -> None:
+        with _without_stderr() if uploads_code else contextlib.nullcontext():
+            self.client.jobs.create_or_update(definition)
+
+    def cancel(self, name: str) -> None:
+        try:
+            self.client.jobs.begin_cancel(name, polling=False)
+        except HttpResponseError as error:
+            if status_of(error) not in (400, 404, 409):  # it has ended meanwhile
+                raise
+
+    def most_nodes(self, compute: str) -> int | None:
+        """Only a cluster tells."""
+        return None if compute == "serverless" else getattr(self.client.compute.get(compute), "max_instances", None)
+
+    def ending(self, name: str) -> Ending:
+        try:
+            # The public way to a job's error is `jobs.stream`, which only prints it.
+            details = self.client.jobs._runs_operations.get_run_details(name)
+        except HttpResponseError as error:
+            if is_passing(error):
+                raise
+            return Ending(message=f"it ended, and the reason cannot be read: {error}")
+        fault: Any = details.error and details.error.error
+        inner, codes = fault, []
+        while inner:
+            codes.append(inner.code or "")
+            inner = inner.inner_error
+        began, ended = details.start_time_utc, details.end_time_utc
+        return Ending(
+            codes=tuple(codes),
+            message=(fault and fault.message) or "",
+            warnings=tuple(each.message for each in details.warnings or [] if each.message),
+            ran_s=(ended - began).total_seconds() if began and ended else 0,
+        )
+
+    def _note_throttling(self, response: PipelineResponse[Any, Any]) -> None:
+        """The SDK's policy sleeps for as long as it is told to, so a long wait is taken from it."""
+        wait_s = RetryPolicy().get_retry_after(response) or 0
+        if response.http_response.status_code >= 400 and wait_s > _LONGEST_RETRY_AFTER_S:
+            self._quiet_until = time.monotonic() + wait_s
+            self._keep_quiet()
+
+    def _keep_quiet(self, *_: object) -> None:
+        if (left_s := self._quiet_until - time.monotonic()) > 0:
+            raise Unreachable(f"Azure ML asks for no calls in the next {left_s:.0f} s")
+
+
+def _client(settings: AzureML, credential: DefaultAzureCredential, options: dict[str, Any]) -> MLClient:
+    place = {
+        key: getattr(settings, key) or next(filter(None, map(os.environ.get, names)), None)
+        for key, names in _VARIABLES.items()
+    }
+    if all(place.values()):
+        return MLClient(credential, *place.values(), **options)
+    missing = next(key for key, value in place.items() if not value)
+    remedy = f"the suite's `backend` needs `{missing}`, or {_VARIABLES[missing][0]} must be set"
+    if any(getattr(settings, key) for key in place):  # a config.json would overrule what the suite says
+        raise InputError(remedy)
+    try:
+        return MLClient.from_config(credential, **options)
+    except (ValidationException, ValueError, LookupError, AttributeError):
+        raise InputError(f"{remedy}; no config.json in or above {os.path.realpath('.')} names a workspace") from None
+
+
+def _cloud_options(cloud: str | Cloud) -> dict[str, Any]:
+    if isinstance(cloud, str):
+        return {"cloud": cloud}
+    # The SDK demands these, and keeps the first addresses that it is given under a name.
+    unused = dict.fromkeys(("azure_portal", "storage_endpoint", "registry_discovery_endpoint"), "")
+    return {"cloud": f"custom-{digest(cloud.model_dump(), 8)}", "cloud_metadata": cloud.model_dump() | unused}
+
+
+def _entry(job: Job) -> Entry:
+    limits = getattr(job, "limits", None)
+    state = getattr(job.status, "value", job.status) or "NotStarted"
+    return Entry(str(job.name), state, dict(job.properties or {}), limits.timeout if limits else None)
+
+
+@contextlib.contextmanager
+def _without_stderr() -> Iterator[None]:
+    """An upload prints, whatever the options. Two threads that swapped the stream at once could lose it."""
+    with _STDERR_LOCK, contextlib.redirect_stderr(io.StringIO()):
+        yield
