@@ -1,4 +1,5 @@
 # A Prefect worker for the pool `nightbench`: docker build --build-arg DEVICE=cuda -t nightbench .
+# It is also the image of the pods that a Kubernetes work pool starts.
 FROM ubuntu:24.04
 
 # cpu, cuda or xpu
@@ -8,7 +9,7 @@ ARG DEBIAN_FRONTEND=noninteractive
 # Triton compiles a launcher at run time, so a GPU image needs a compiler. NVIDIA's driver comes
 # from the host; Intel's has a user-space half, which must be in the image.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates python3-venv \
+    && apt-get install -y --no-install-recommends ca-certificates python3-venv tini \
     && if [ "$DEVICE" != cpu ]; then apt-get install -y --no-install-recommends g++ python3-dev; fi \
     && if [ "$DEVICE" = xpu ]; then \
         apt-get install -y --no-install-recommends gpg-agent software-properties-common \
@@ -22,11 +23,17 @@ COPY constraints.txt /opt/nightbench/
 COPY scripts /opt/nightbench/scripts
 RUN python3 -m venv /opt/venv && /opt/nightbench/scripts/install-torch.sh /opt/venv/bin/python "$DEVICE"
 
+# Such as s3,azure
+ARG EXTRAS=""
 COPY . /opt/nightbench
-RUN pip install --constraint /opt/nightbench/constraints.txt /opt/nightbench
+RUN pip install --constraint /opt/nightbench/constraints.txt "/opt/nightbench${EXTRAS:+[$EXTRAS]}"
 
 RUN useradd --create-home --uid 10001 nightbench && install -d -o nightbench /work
 USER 10001
 WORKDIR /work
-ENV DO_NOT_TRACK=1 PREFECT_SERVER_ANALYTICS_ENABLED=false NIGHTBENCH_STORE=/work/results
+ENV DO_NOT_TRACK=1 PREFECT_SERVER_ANALYTICS_ENABLED=false
+# With a volume at /work, a new container resumes the runs of the last.
+ENV NIGHTBENCH_STORE=/work/results XDG_STATE_HOME=/work/state
+# Jobs detach from the flow, so the first process must reap them.
+ENTRYPOINT ["tini", "--"]
 CMD ["prefect", "worker", "start", "--pool", "nightbench", "--type", "process"]

@@ -1,5 +1,6 @@
 # prefect work-pool create nightbench --type process
 # prefect --no-prompt deploy --all --prefect-file deployments/prefect.yaml
+# prefect automation create --from-file deployments/automations.yaml
 name: nightbench
 
 # Runs start in the folder that these were deployed from, so relative suite and store paths are below it.
@@ -14,12 +15,16 @@ definitions:
     job_variables:
       env:
         DO_NOT_TRACK: "1"
+        PREFECT_FLOWS_HEARTBEAT_FREQUENCY: "30"
+  # automations.yaml resumes runs with this tag when they crash or their heartbeats stop.
+  tags: &resumable [nightbench-resumable]
 
 deployments:
   - name: nightly
     description: Runs the suite every night, and builds the history that other runs are held against.
     entrypoint: nightbench.flows.benchmark.benchmark
     work_pool: *pool
+    tags: *resumable
     parameters: {tag: nightly}
     schedules:
       - {cron: "0 2 * * *", timezone: UTC}
@@ -28,10 +33,20 @@ deployments:
     description: For a run from the UI. Choose "Custom run" to set the suite, the tag or the cases.
     entrypoint: nightbench.flows.benchmark.benchmark
     work_pool: *pool
+    tags: *resumable
     parameters: {}
 
   - name: ci
     description: For `prefect deployment run benchmark/ci --watch`. It publishes, then fails if a case was not good.
     entrypoint: nightbench.flows.benchmark.benchmark
     work_pool: *pool
+    tags: *resumable
     parameters: {tag: ci}
+
+  - name: hourly
+    description: Ends the jobs of runs that are gone. Give it the store that the benchmarks use.
+    entrypoint: nightbench.flows.sweep.sweep
+    work_pool: *pool
+    parameters: {}
+    schedules:
+      - {cron: "30 * * * *", timezone: UTC}

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -22,12 +22,14 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML
 
 from nightbench.errors import InputError
+from nightbench.flows.children import Supervised
+from nightbench.flows.resuming import recover_runs, register_automations
 
 log = logging.getLogger(__name__)
 
 _POOL = "nightbench"
+_BENCHMARK = "nightbench.flows.benchmark.benchmark"
 _START_LIMIT_S = 180
-_STOP_LIMIT_S = 20
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,8 @@ def require_api() -> None:
                 )
 
 
-def serve_locally(port: int, parameters: Mapping[str, str], schedule: Schedule) -> int:
-    """Until a signal stops it, or the server or the worker dies."""
+def serve_locally(port: int, parameters: Mapping[str, str], schedule: Schedule, silence_s: int | None = None) -> int:
+    """Until a signal stops it, or the server or the worker keeps dying."""
     _require_free(port)
     address = f"http://127.0.0.1:{port}"
     env = os.environ | {"PREFECT_API_URL": f"{address}/api", "PREFECT_SERVER_UI_API_URL": f"{address}/api"}
@@ -59,20 +61,25 @@ def serve_locally(port: int, parameters: Mapping[str, str], schedule: Schedule) 
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         definitions = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "prefect.yaml"
         _write_deployments(definitions, parameters, schedule)
+        api = stack.enter_context(httpx.Client(base_url=f"{address}/api", auth=_login(), trust_env=False, timeout=30))
         log.info("Starting Prefect's server")
-        server = stack.enter_context(
-            _running(["server", "start", "--host", "127.0.0.1", "--port", str(port)], env, quiet=True)
-        )
-        _await_health(server, address)
+        command = _command(["server", "start", "--host", "127.0.0.1", "--port", str(port)])
+        server = stack.enter_context(Supervised("Prefect's server", command, env, quiet=True))
+        if not _prepare(server, api, silence_s):
+            raise InputError(f"Prefect's server did not start at {address}; see its log above")
         log.info("Registering the deployments")
         _prefect(["work-pool", "create", _POOL, "--type", "process", "--overwrite"], env)
         _prefect(["deploy", "--all", "--prefect-file", str(definitions)], env)
-        worker = stack.enter_context(_running(["worker", "start", "--pool", _POOL], env))
+        command = _command(["worker", "start", "--pool", _POOL])
+        worker = stack.enter_context(Supervised("Prefect's worker", command, env))
         log.info("Ready: the UI is at %s, and Ctrl-C stops it. For other commands:", address)
         log.info("  export PREFECT_API_URL=%s/api", address)
-        while server.poll() is None and worker.poll() is None:
+        while True:
+            # The server first: a worker cannot start without it.
+            while server.revive():
+                _prepare(server, api, silence_s)
+            worker.revive()
             time.sleep(0.5)
-        raise InputError(f"Prefect's {'worker' if server.poll() is None else 'server'} stopped; see its log above")
     return 0
 
 
@@ -87,6 +94,9 @@ def _write_deployments(path: Path, parameters: Mapping[str, str], schedule: Sche
     yaml = YAML(typ="safe")
     project = yaml.load((files("nightbench.deployments") / "prefect.yaml").read_text())
     for deployment in project["deployments"]:
+        if deployment["entrypoint"] != _BENCHMARK:
+            deployment["parameters"] |= {name: value for name, value in parameters.items() if name == "store"}
+            continue
         deployment["parameters"] |= parameters
         for each in deployment.get("schedules", []):
             each |= {name: value for name, value in vars(schedule).items() if value}
@@ -107,32 +117,27 @@ def _prefect(arguments: list[str], env: Mapping[str, str]) -> None:
         raise InputError(f"`prefect {' '.join(arguments)}` failed:\n{done.stdout}{done.stderr}")
 
 
-@contextlib.contextmanager
-def _running(arguments: list[str], env: Mapping[str, str], quiet: bool = False) -> Iterator[subprocess.Popen[bytes]]:
-    # In a session of its own, so that Ctrl-C stops the worker before the server that it reports to.
-    process = subprocess.Popen(
-        _command(arguments),
-        env=env,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL if quiet else None,
-        start_new_session=True,
-    )
-    try:
-        yield process
-    finally:
-        process.terminate()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(_STOP_LIMIT_S)
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+def _login() -> tuple[str, str] | None:
+    secret = get_current_settings().api.auth_string
+    if not secret:
+        return None
+    user, _, password = secret.get_secret_value().partition(":")
+    return user, password
 
 
-def _await_health(server: subprocess.Popen[bytes], address: str) -> None:
+def _prepare(server: Supervised, api: httpx.Client, silence_s: int | None) -> bool:
+    """Waits for the server, and sets it to resume runs. False if it died meanwhile."""
     deadline = time.monotonic() + _START_LIMIT_S
-    while server.poll() is None and time.monotonic() < deadline:
-        with contextlib.suppress(httpx.TransportError):
-            if httpx.get(f"{address}/api/health", trust_env=False).is_success:
-                return
-        time.sleep(0.2)
-    raise InputError(f"Prefect's server did not start at {address}; see its log above")
+    while server.alive:
+        try:
+            api.get("/health").raise_for_status()
+            register_automations(api, silence_s)
+            recover_runs(api)
+        except httpx.HTTPError as error:  # it is not up yet, or SQLite is busy
+            refused = isinstance(error, httpx.HTTPStatusError) and error.response.is_client_error
+            if refused or time.monotonic() > deadline:
+                raise InputError(f"Prefect's server at {api.base_url} cannot be set up: {error}") from None
+            time.sleep(0.2)
+        else:
+            return True
+    return False

@@ -118,7 +118,7 @@ def test_a_run_from_the_form_shows_its_artifacts(served, api):
 def test_the_shipped_schedule_is_nightly():
     project = YAML(typ="safe").load(ROOT / "deployments/prefect.yaml")
     schedules = {each["name"]: [plan["cron"] for plan in each.get("schedules", [])] for each in project["deployments"]}
-    assert schedules == {"nightly": ["0 2 * * *"], "manual": [], "ci": []}
+    assert schedules == {"nightly": ["0 2 * * *"], "manual": [], "ci": [], "hourly": ["30 * * * *"]}
 
 
 def test_the_github_recipe_passes_actionlint():

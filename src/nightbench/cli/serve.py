@@ -4,9 +4,9 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
+from nightbench.choosing import read_cases
 from nightbench.errors import InputError
 from nightbench.flows.server import Schedule, serve_locally
-from nightbench.choosing import read_cases
 from nightbench.store.files import Store
 
 # Prefect sends heartbeats no oftener than every 30 s.
