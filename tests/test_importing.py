@@ -82,6 +82,23 @@ def test_an_undated_file_written_anew_is_a_new_run_unless_it_replaces(cli, tmp_p
     assert values(cli) == [1, 3]
 
 
+def test_replace_keeps_the_runs_that_a_file_still_has(cli, tmp_path):
+    text = "run_id,metric,value\na,time,1\n"
+    cli("ingest", write(tmp_path / "a.csv", text))
+    assert cli("ingest", write(tmp_path / "a.csv", text + "b,time,2\n"), "--replace").status == 0
+    assert values(cli) == [1, 2]
+
+
+def test_secrets_in_a_file_are_neither_printed_nor_stored(cli, tmp_path):
+    signed = "https://a.example/data?sig=Tops3cret"
+    good = {"metric": "time", "value": 1, "params": {"data": signed}, "environment": {"from": signed}}
+    path = write(tmp_path / "a.jsonl", f"{json.dumps(good)}\n{json.dumps(good | {'value': signed})}\n")
+    answers = [cli("parse", path, "--json"), cli("ingest", path), cli("query", "--json")]
+    assert [answer.status for answer in answers] == [3, 3, 0]
+    assert answers[-1].lines[0]["params"] == {"data": "https://a.example/data?sig=REDACTED"}
+    assert "Tops3cret" not in f"{answers} {contents(tmp_path / 'results')}"
+
+
 def test_one_runs_files_add_up_but_may_not_share_a_key(cli, tmp_path):
     for name, node, value, status in (("a", "n1", 1, 0), ("b", "n2", 2, 0), ("c", "n2", 3, 2)):
         text = f"run_id,benchmark,node,metric,value\n../r 1,x,{node},time,{value}\n"

@@ -15,6 +15,7 @@ import os
 import signal
 import socket
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -89,7 +90,8 @@ def seaweedfs(folder):
     ports = dict(zip(names, ports, strict=True))
     command = [
         *("weed", "server", "-dir=data", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
-        *("-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64", "-volume.max=64"),
+        *("-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=1024", "-volume.max=64"),
+        "-master.peers=none",  # else a restart waits for an election
         *("-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
@@ -108,8 +110,15 @@ def seaweedfs(folder):
                 client.create_bucket(Bucket=BUCKET)
             client.put_object(Bucket=BUCKET, Key="ready", Body=b"its volumes take writes")
 
+    @contextlib.contextmanager
     def launch():
-        return daemon(command, folder / "weed.log", cwd=folder)
+        one_volume = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # a new server holds writes for 15 s to add more
+        try:
+            with daemon(command, folder / "weed.log", cwd=folder, env=os.environ | one_volume) as process:
+                yield process
+        finally:
+            for part in ("s3", "master", "volume", "filer"):  # no flag moves these
+                Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock").unlink(missing_ok=True)
 
     with _serving(Server("s3", ports["s3.port"], launch, prepare), "AWS_", variables) as server:
         yield server

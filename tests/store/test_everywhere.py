@@ -28,12 +28,14 @@ from support import row, write
 pytestmark = pytest.mark.usefixtures("unvalidated")
 DATED = "time,metric,value\n2026-03-01,time,1\n2026-03-02,time,2\n"
 WRITER = """
-import sys
+import json, os, sys
 from nightbench import cli, importing
 importing.faults = lambda rows, devices: {}
 print(flush=True)
 for line in sys.stdin:
-    print("status", cli.main(line.split()), flush=True)
+    variables, arguments = json.loads(line)
+    os.environ.update(variables)
+    print(cli.main(arguments), flush=True)
 """
 
 
@@ -139,7 +141,12 @@ def test_a_run_that_is_killed_at_any_step_keeps_its_order(new_url):
     assert seen == {(False, 0, None), (True, 0, None), (True, 1, None), (True, 1, b"[]")}
 
 
-@pytest.mark.parametrize(("value", "tag"), [(3, "manual"), (2, "nightly")], ids=["new name", "same name"])
+# The same value under another tag gives the new batch the old one's name.
+@pytest.mark.parametrize(
+    ("new_url", "value", "tag"),
+    [("local", 3, "manual"), ("local", 2, "nightly"), ("s3", 2, "nightly"), ("azure", 3, "manual")],
+    indirect=["new_url"],
+)
 def test_a_replace_that_is_killed_at_any_step_is_finished_by_the_same_command(
     cli, new_url, tmp_path, monkeypatch, value, tag
 ):
@@ -165,26 +172,30 @@ def test_a_replace_that_is_killed_at_any_step_is_finished_by_the_same_command(
     assert steps > 4
 
 
-def test_writers_at_once_lose_and_double_nothing(new_url, tmp_path):
-    url, count = new_url(), 3
-    header = "run_id,benchmark,time,node,metric,value\n"
-    same = [write(tmp_path / "same.csv", DATED)] * count
-    own = [write(tmp_path / f"own{n}.csv", f"{header}r,x,2026-03-01,n{n},time,1{n}\n") for n in range(count)]
-    rivals = [write(tmp_path / f"rival{n}.csv", f"{header}r,x,2026-03-01,one,time,2{n}\n") for n in range(count)]
+@pytest.fixture(scope="module")
+def writers():
     with contextlib.ExitStack() as stack:
         command, pipes = [sys.executable, "-c", WRITER], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        writers = [stack.enter_context(subprocess.Popen(command, text=True, **pipes)) for _ in range(count)]
-        assert [writer.stdout.readline() for writer in writers] == ["\n"] * count
+        writers = [stack.enter_context(subprocess.Popen(command, text=True, **pipes)) for _ in range(3)]
+        assert [writer.stdout.readline() for writer in writers] == ["\n"] * 3
+        yield writers
 
-        def ingest(paths):
-            for writer, path in zip(writers, paths, strict=True):
-                print("ingest", path, "--json", "--store", url, file=writer.stdin, flush=True)
-            answers = [(json.loads(writer.stdout.readline()), writer.stdout.readline()) for writer in writers]
-            return sorted((answer["stored"], int(status.split()[1])) for answer, status in answers)
 
-        assert ingest(same) == [(0, 0), (0, 0), (2, 0)]
-        assert ingest(own) == [(1, 0)] * count
-        assert ingest(rivals) == [(0, 2), (0, 2), (1, 0)]
+def test_writers_at_once_lose_and_double_nothing(new_url, writers, tmp_path):
+    url, header = new_url(), "run_id,benchmark,time,node,metric,value\n"
+
+    def ingest(paths):
+        for writer, path in zip(writers, paths, strict=True):
+            order = [dict(os.environ), ["ingest", str(path), "--json", "--store", url]]
+            print(json.dumps(order), file=writer.stdin, flush=True)
+        answers = [(json.loads(writer.stdout.readline()), int(writer.stdout.readline())) for writer in writers]
+        return sorted((answer["stored"], status) for answer, status in answers)
+
+    assert ingest([write(tmp_path / "same.csv", DATED)] * 3) == [(0, 0), (0, 0), (2, 0)]
+    own = [write(tmp_path / f"own{n}.csv", f"{header}r,x,2026-03-01,n{n},time,1{n}\n") for n in range(3)]
+    assert ingest(own) == [(1, 0)] * 3
+    rivals = [write(tmp_path / f"rival{n}.csv", f"{header}r,x,2026-03-01,one,time,2{n}\n") for n in range(3)]
+    assert ingest(rivals) == [(0, 2), (0, 2), (1, 0)]
     *others, winner = values(url)
     assert (others, winner in (20, 21, 22)) == ([1, 2, 10, 11, 12], True)
 

@@ -3,6 +3,7 @@
 adlfs's own calls cut a name at `#`, take an absent container for an absent file, and retry for a minute.
 """
 
+import functools
 import io
 import posixpath
 from collections.abc import Awaitable, Callable
@@ -11,8 +12,8 @@ from typing import Any, TypeVar
 
 from fsspec.asyn import sync
 
-from nightbench.store.faults import CONNECT_S, SILENCE_S, is_absent
-from nightbench.store.medium import MOST_AT_ONCE, Content, Entry
+from nightbench.store.faults import is_absent
+from nightbench.store.medium import CONNECT_S, MOST_AT_ONCE, SILENCE_S, Content, Entry, upload_limit_s
 
 _Result = TypeVar("_Result")
 _ONCE = {"retry_total": 0, "connection_timeout": CONNECT_S, "read_timeout": SILENCE_S}
@@ -47,7 +48,8 @@ class Blobs:
 
     def put(self, path: str, content: Content) -> None:
         with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as data:
-            sync(self._loop, self._container.upload_blob, _key(path), data, overwrite=True, **_ONCE)
+            upload = functools.partial(self._container.upload_blob, _key(path), data, overwrite=True, **_ONCE)
+            sync(self._loop, upload, timeout=upload_limit_s(content))
 
     def delete(self, path: str) -> None:
         self._if_present(lambda: self._container.delete_blob(_key(path), **_ONCE))

@@ -4,8 +4,6 @@ import errno
 from collections.abc import Iterator
 from http import HTTPStatus
 
-CONNECT_S, SILENCE_S = 5, 20  # the limits of one request
-
 _PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
 _PASSING_CODES = {"RequestTimeout", "SlowDown", "OperationAborted"}
 _PASSING_KINDS = {

@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol, TypeVar
 
 Content = bytes | Path
 MOST_AT_ONCE = 32
+CONNECT_S, SILENCE_S = 5, 20  # the limits of one request
+_SLOWEST_BYTES_PER_S = 20_000  # low, since many uploads share the line
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -32,6 +34,11 @@ class Medium(Protocol):
 class Objects(Medium, Protocol):
     def put(self, path: str, content: Content) -> None:
         """It appears whole or not at all."""
+
+
+def upload_limit_s(content: Content) -> float:
+    """aiohttp times a server's silence only once all is sent, so a server that takes nothing would hold it for ever."""
+    return SILENCE_S + (content.stat().st_size if isinstance(content, Path) else len(content)) / _SLOWEST_BYTES_PER_S
 
 
 def side_by_side(call: Callable[[_Item], _Result], items: Iterable[_Item], width: int) -> list[_Result]:

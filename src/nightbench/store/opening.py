@@ -9,8 +9,8 @@ from fsspec.core import split_protocol, url_to_fs
 
 from nightbench.errors import InputError
 from nightbench.redaction import scrub
-from nightbench.store.faults import CONNECT_S, CREDENTIALS, SILENCE_S
-from nightbench.store.medium import MOST_AT_ONCE
+from nightbench.store.faults import CREDENTIALS
+from nightbench.store.medium import CONNECT_S, MOST_AT_ONCE, SILENCE_S
 
 _SERVICES = {"s3": "s3", "s3a": "s3", "az": "azure", "abfs": "azure", "abfss": "azure"}  # named as our extras are
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
@@ -18,6 +19,7 @@ from nightbench.store.files import Store, StoreError
 
 log = logging.getLogger(__name__)
 _MOST_CHOICES = 12
+_FROM_ARROW = re.compile("arrow_scan|reading the Arrow source")  # DuckDB has no class for a fault below it
 _NUMERIC = ("value", "rank", "repeat")
 _ORDER = 'time, run_id, benchmark, params, provider, metric, node, "rank", "repeat"'
 
@@ -53,7 +55,7 @@ def _answer(store: Store, history: ds.Dataset, where: Sequence[tuple[str, str]],
             answer = database.sql(sql or f"FROM measurements ORDER BY {_ORDER}")
             return pa.table({}) if answer is None else answer.to_arrow_table()
         except (duckdb.Error, pa.ArrowException, OSError) as error:
-            if not sql or not isinstance(error, duckdb.Error) or "arrow_scan" in str(error):
+            if not sql or not isinstance(error, duckdb.Error) or _FROM_ARROW.search(str(error)):
                 raise _unreadable(store, error) from None
             raise InputError(f"the query failed (the table is called measurements): {error}") from None
 

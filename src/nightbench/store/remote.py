@@ -9,7 +9,7 @@ from typing import Any
 from fsspec import AbstractFileSystem
 
 from nightbench.store.faults import is_absent
-from nightbench.store.medium import MOST_AT_ONCE, Content, Entry
+from nightbench.store.medium import MOST_AT_ONCE, Content, Entry, upload_limit_s
 
 _STAMPS = ("ETag", "etag", "mtime", "LastModified", "updated", "created")
 
@@ -68,7 +68,8 @@ class Remote:
                 raise
 
     def _upload(self, path: str, content: Content) -> None:
+        limit = {"timeout": upload_limit_s(content)} if self._fs.async_impl else {}
         if isinstance(content, Path):
-            self._fs.put_file(str(content), path)
+            self._fs.put_file(str(content), path, **limit)
         else:
-            self._fs.pipe_file(path, content)
+            self._fs.pipe_file(path, content, **limit)
