@@ -1,3 +1,5 @@
+from itertools import chain
+
 import matplotlib.figure  # noqa: F401 (before HOME moves, or it would build its font cache anew)
 import pytest
 import tenacity
@@ -9,7 +11,7 @@ from services import azureml_v1, loopback_only
 
 @pytest.fixture(autouse=True)
 def own_settings(tmp_path, monkeypatch):
-    for name in VARIABLES.values():
+    for name in chain(*VARIABLES.values()):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

@@ -212,6 +212,12 @@ def test_a_service_that_is_silent_is_asked_again(azure, report):
     assert (report("--timeout", 1).status, azure.count("/details") > 1) == (0, True)
 
 
+def test_a_service_that_stays_silent_is_named(azure, report):
+    azure.faults["runs:query"] = ["silent"] * 20
+    answer = report("--timeout", 0.2)
+    assert (answer.status, "no answer from 127.0.0.1" in answer.err) == (2, True), answer.err
+
+
 def test_signed_addresses_in_tags_and_logs_reach_no_file_and_no_output(azure, report):
     address = f"https://lab.example/data.tar?sv=2019-07-07&sig={SIGNATURE}"
     azure.runs = [run := training_run("a", data=address), training_run("b", num_nodes=address)]

@@ -12,13 +12,13 @@ CONFIG = json.dumps({"subscription_id": "s", "resource_group": "g", "workspace_n
 def test_flags_win_over_the_environment_and_that_over_the_nearest_config(tmp_path, monkeypatch):
     write(tmp_path / "config.json", CONFIG)
     monkeypatch.chdir(write(tmp_path / "model/config.json", '{"layers": 50}').parent)
-    monkeypatch.setenv("AZURE_RESOURCE_GROUP", "g2")
-    monkeypatch.setenv("AZUREML_WORKSPACE_NAME", "w2")
+    monkeypatch.setenv("AZUREML_ARM_RESOURCEGROUP", "g2")
+    monkeypatch.setenv("AZUREML_ARM_WORKSPACE_NAME", "w2")
     assert locate({"workspace": "w3", "experiment": "e"}, None) == Location("s", "g2", "w3", "e")
 
 
 def test_a_named_config_wins_over_the_environment(tmp_path, monkeypatch):
-    monkeypatch.setenv("AZUREML_WORKSPACE_NAME", "w2")
+    monkeypatch.setenv("AZUREML_ARM_WORKSPACE_NAME", "w2")
     assert locate({"experiment": "e"}, write(tmp_path / "lab.json", f"\ufeff{CONFIG}")) == Location("s", "g", "w", "e")
 
 
@@ -29,7 +29,7 @@ def test_the_config_that_the_sdk_writes_is_read(tmp_path):
 
 
 def test_what_is_missing_is_named_with_its_flag_and_variable():
-    with pytest.raises(InputError, match=r"--resource-group \(or AZURE_RESOURCE_GROUP\), --experiment"):
+    with pytest.raises(InputError, match=r"--resource-group \(or AZUREML_ARM_RESOURCEGROUP\), --experiment"):
         locate({"subscription": "s", "workspace": "w", "experiment": " "}, None)
 
 

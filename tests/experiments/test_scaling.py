@@ -11,7 +11,7 @@ def test_lines_join_the_medians_on_a_log_2_axis_with_units():
     assert (medians.get_xydata().tolist(), len(marks.get_xdata())) == ([[8, 100], [16, 176], [24, 240]], 5)
     assert list(for_each.lines[0].get_ydata()) == [12.5, 11, 10]
     assert (in_all.xaxis.get_transform().base, list(in_all.get_xticks())) == (2, [8, 16, 24])
-    assert (in_all.get_xlabel(), in_all.get_ylabel(), in_all.get_ylim()[0]) == ("GPUs", "dfps (images/s)", 0)
+    assert (in_all.get_xlabel(), in_all.get_ylabel(), for_each.get_ylim()[0]) == ("GPUs", "dfps (images/s)", 0)
 
 
 def test_names_stay_text():

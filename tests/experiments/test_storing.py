@@ -34,3 +34,11 @@ def test_another_tag_needs_replace(azure, report, cli):
 def test_nothing_is_stored_unasked(azure, report):
     azure.runs = [training_run("a")]
     assert (report().status, Path("results").exists()) == (0, False)
+
+
+def test_the_csv_and_the_chart_are_saved_though_the_store_fails(azure, report):
+    azure.runs = [training_run("a")]
+    Path("results").touch()
+    answer = report("--ingest")
+    assert (answer.status > 1, "the store" in answer.err) == (True, True)
+    assert sorted(path.name for path in Path().glob("runs.*")) == ["runs.csv", "runs.png"]

@@ -10,6 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from unittest import mock
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -228,7 +229,7 @@ def signed_in(address):
             self._cloud_type.endpoints.resource_manager = address
 
         def _get_all_subscription_ids(self):
-            return [mock.Mock(subscription_id=SUBSCRIPTION, subscription_name="Lab")], SUBSCRIPTION
+            return [SimpleNamespace(subscription_id=SUBSCRIPTION, subscription_name="Lab")], SUBSCRIPTION
 
     with mock.patch("azureml.core.workspace.InteractiveLoginAuthentication", Credential):
         yield

@@ -37,7 +37,7 @@ def _azureml(arguments: Namespace) -> int:
     path, chart = arguments.savefile, _chart_path(arguments.savefile, arguments.fig_file)
     if arguments.use_cached and os.path.exists(path):  # noqa: PTH110 (Path raises where a folder is closed to us)
         saved, all_good = _good(savefile.read(path), f"{path}: no row can be used")
-        _show(arguments, savefile.in_order(saved), path.stem, chart)
+        _print(_charted(arguments, savefile.in_order(saved), path.stem, chart), arguments.json)
         return 0 if all_good else 3
     if arguments.use_cached:
         log.info("%s does not exist yet, so the runs are fetched", path)
@@ -47,8 +47,9 @@ def _azureml(arguments: Namespace) -> int:
     savefile.write(path, rows)
     log.info("Saved %s in %s", counted(len(rows), "run"), path)
     _check_gpus(results, arguments.gpus_per_node)
+    shown = _charted(arguments, rows, location.experiment, chart)  # before the store or a pipe can fail
     all_stored = not arguments.ingest or _ingest(arguments, location, results)
-    _show(arguments, rows, location.experiment, chart)
+    _print(shown, arguments.json)
     return 0 if all_good and all_stored else 3
 
 
@@ -145,14 +146,18 @@ def _ingest(arguments: Namespace, location: Location, results: Sequence[Result])
     return not any(run.error or run.rejected for run in done)
 
 
-def _show(arguments: Namespace, every_row: Sequence[Cells], title: str, chart: Path) -> None:
-    """The chart comes first, so that it is saved even if the table's reader stops early."""
+def _charted(arguments: Namespace, every_row: Sequence[Cells], title: str, chart: Path) -> list[Cells]:
+    """Saves the chart, and gives the rows that are in it."""
     rows = [row for row in every_row if int(row["iter"]) >= arguments.min_iter]
     if short := len(every_row) - len(rows):
         log.info("Not shown: %s under the --min-iter of %s", counted(short, "run"), arguments.min_iter)
     save(chart, scaling.to_image(scaling.draw(_scaling(arguments, rows, title)), _format(chart)))
     log.info("Saved the chart in %s", chart)
-    if arguments.json:
+    return rows
+
+
+def _print(rows: Sequence[Cells], as_json: bool) -> None:
+    if as_json:
         for row in rows:
             print(json.dumps({name: None if cell == "" else cell for name, cell in row.items()}))
     elif rows:
@@ -166,7 +171,7 @@ def _scaling(arguments: Namespace, rows: Sequence[Cells], title: str) -> scaling
         series[str(row["class"])].append((int(row["num_nodes"]) * arguments.gpus_per_node, float(row["dfps"])))
     caption = (
         f"{counted(len(rows), 'run')} of at least {counted(arguments.min_iter, 'iteration')}, by class, at "
-        f"{counted(arguments.gpus_per_node, 'GPU')} a node. dfps is the training rate without start-up. "
-        "A mark is a run, and lines join the medians."
+        f"{counted(arguments.gpus_per_node, 'GPU')} a node. dfps leaves out start-up. "
+        "Marks are runs; lines join their medians."
     )
     return scaling.Scaling(f"Mask R-CNN scaling: {title}", caption, series, "dfps", "images/s")

@@ -32,10 +32,10 @@ def _add_azureml(parser: argparse.ArgumentParser) -> None:
     )
 
     where = parser.add_argument_group("the experiment")
-    for name, variable in VARIABLES.items():
-        fallback = "" if name == "experiment" else ", else config.json"
+    for name, variables in VARIABLES.items():
+        default = ", else ".join(variables if name == "experiment" else (*variables, "config.json"))
         metavar = "ID" if name == "subscription" else "NAME"
-        where.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=f"default: {variable}{fallback}")
+        where.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=f"default: {default}")
     where.add_argument("--config", metavar="FILE", type=Path, help="Azure's config.json (default: the nearest)")
 
     logs = parser.add_argument_group("downloads")

@@ -10,10 +10,10 @@ from pathlib import Path
 from nightbench.errors import InputError
 
 VARIABLES = {
-    "subscription": "AZURE_SUBSCRIPTION_ID",
-    "resource_group": "AZURE_RESOURCE_GROUP",
-    "workspace": "AZUREML_WORKSPACE_NAME",
-    "experiment": "AZUREML_EXPERIMENT_NAME",
+    "subscription": ("AZUREML_ARM_SUBSCRIPTION", "AZURE_SUBSCRIPTION_ID"),
+    "resource_group": ("AZUREML_ARM_RESOURCEGROUP",),
+    "workspace": ("AZUREML_ARM_WORKSPACE_NAME",),
+    "experiment": ("AZUREML_EXPERIMENT_NAME",),
 }
 _CONFIG_KEYS = {"subscription": "subscription_id", "resource_group": "resource_group", "workspace": "workspace_name"}
 _CONFIG_PLACES = (".azureml/config.json", "aml_config/config.json", "config.json")  # in the SDK's order
@@ -35,12 +35,12 @@ class Location:
 
 def locate(flags: Mapping[str, str | None], config: Path | None) -> Location:
     """A config file that the user names counts as flags do, so it wins over the environment."""
-    known = _stated({name: os.environ.get(variable) for name, variable in VARIABLES.items()})
+    known = _stated({name: next(filter(None, map(os.environ.get, each)), None) for name, each in VARIABLES.items()})
     known |= (_read_config(config) if config else {}) | _stated({name: flags.get(name) for name in VARIABLES})
     if _CONFIG_KEYS.keys() - known.keys() and not config:
         known = _nearest_config() | known
     if missing := [name for name in VARIABLES if name not in known]:
-        ways = ", ".join(f"--{name.replace('_', '-')} (or {VARIABLES[name]})" for name in missing)
+        ways = ", ".join(f"--{name.replace('_', '-')} (or {VARIABLES[name][-1]})" for name in missing)
         hint = "; a workspace's config.json, here or in --config, names all but the experiment"
         raise InputError(f"which experiment? Give {ways}{hint if missing != ['experiment'] else ''}")
     return Location(**known)

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from nightbench.reports.text import in_spreadsheet
 
 _CHARTED = ("class", "num_nodes", "iter", "dfps")
 _NUMERIC = (*COUNTS, *RATES)
+_SUMMARY = re.compile(r"(grand )?totals?|sum|average|mean|median", re.I)  # as a last row's class
 
 
 def columns_of(rows: Iterable[Cells]) -> list[str]:
@@ -54,17 +56,23 @@ def read(path: Path) -> list[Cells | InputError]:
         try:
             if line in table.uneven:
                 raise ValueError(table.uneven[line])
+            if line == table.lines[-1][0] and _is_summary([each[table.column("class")] for _, each in table.lines]):
+                raise ValueError("it sums up the others, and is no run")
             rows.append({name: _cell(name, cells[at], decimal) for at, name in names.items()})
         except ValueError as error:
             rows.append(InputError(scrub(f"{path}, line {line} is left out: {error}; {remedy}")))
     return rows
 
 
+def _is_summary(classes: Sequence[str]) -> bool:
+    return bool(classes[1:] and _SUMMARY.fullmatch(classes[-1]) and classes.count(classes[-1]) == 1)
+
+
 def _cell(name: str, text: str, decimal: str) -> str | int | float:
     if not text and name in _CHARTED:
         raise ValueError(f"{name} is empty")
     if not text or name not in _NUMERIC:
-        return scrub(_unguarded(text))
+        return scrub(_unguarded(unicodedata.normalize("NFC", text)))
     value = number(text, decimal) or 0
     if name in RATES and 0 < value <= MOST:
         return float(value)

@@ -10,7 +10,9 @@ import sys
 import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
+import requests
 from azureml._async import WorkerPool
 from azureml._restclient.artifacts_client import ArtifactsClient
 from azureml._restclient.constants import RUN_ORIGIN
@@ -101,17 +103,17 @@ def _reporting(subject: str, remedy: str = "try again") -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the SDK's errors have no common base
-        if status := _status(error):
-            cause, remedy = f"Azure answers HTTP {status}", _REMEDIES.get(status, remedy)
-        else:
-            cause = textwrap.shorten(scrub(str(getattr(error, "message", "") or error)), 400).rstrip(".")
-        raise InputError(f"{subject} cannot be read: {cause}; {remedy}") from None
+        raise InputError(f"{subject} cannot be read: {_explained(error, remedy)}") from None
 
 
-def _status(error: BaseException | None) -> int | None:
+def _explained(error: BaseException, remedy: str) -> str:
     """The SDK wraps an HTTP error in up to two of its own."""
-    while error is not None:
-        if status := getattr(getattr(error, "response", None), "status_code", None):
-            return int(status)
-        error = error.__cause__ or error.__context__
-    return None
+    inner: BaseException | None = error
+    while inner is not None:
+        if status := getattr(getattr(inner, "response", None), "status_code", None):
+            return f"Azure answers HTTP {status}; {_REMEDIES.get(status, remedy)}"
+        if isinstance(inner, requests.ConnectionError | requests.Timeout) and inner.request:
+            host = urlsplit(str(inner.request.url)).hostname
+            return f"no answer from {host} ({type(inner).__name__}); check the network, the proxy and --timeout"
+        inner = inner.__cause__ or inner.__context__
+    return f"{textwrap.shorten(scrub(str(getattr(error, 'message', '') or error)), 400).rstrip('.')}; {remedy}"

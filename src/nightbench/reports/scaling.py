@@ -13,7 +13,7 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from nightbench.reports.charts import _STYLE, _colours, _wrapped
 
@@ -51,9 +51,14 @@ def draw(scaling: Scaling) -> Figure:
             _plot(for_each, [(count, rate / count) for count, rate in points], colour, marker)
             handles.append(Line2D([], [], color=colour, marker=marker))
         counts = sorted({count for points in scaling.series.values() for count, _ in points})
-        device, measure = scaling.device, f"{scaling.measure} ({scaling.unit})"
-        _label(in_all, counts, f"All {device}s: higher is better", f"{device}s", measure)
-        _label(for_each, counts, f"Each {device}: level is perfect scaling", f"{device}s", f"{measure} a {device}")
+        if counts:
+            # On a linear axis, a line across a count that was not measured would claim too high a rate there.
+            in_all.set(yscale="log", ylim=(in_all.dataLim.y0 / 1.6, in_all.dataLim.y1 * 1.6))
+            in_all.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=30))
+            for_each.set_ylim(0, 1.08 * for_each.dataLim.y1)
+        device, measure, unit = scaling.device, scaling.measure, scaling.unit
+        _label(in_all, counts, f"All {device}s: higher is better", f"{device}s", f"{measure} ({unit})")
+        _label(for_each, counts, f"Each {device}: flat is perfect", f"{device}s", f"{measure} per {device} ({unit})")
         if handles:
             chart.legend(handles, names, loc="outside lower center", ncols=_LEGEND_COLUMNS, frameon=False)
     return chart
@@ -82,11 +87,10 @@ def _label(panel: Axes, counts: Sequence[int], title: str, x_title: str, y_title
         panel.set_xlim(counts[0] / 1.3, counts[-1] * 1.3)
         panel.set_xticks(_ticks(counts))
     else:
-        panel.set_xlim(1, 8)
+        panel.set(xlim=(1, 8), yticks=[])
         panel.text(0.5, 0.5, "No runs", ha="center", transform=panel.transAxes)
-    panel.set_ylim(0, 1.08 * panel.dataLim.y1 if counts else 1)
-    panel.xaxis.set_minor_locator(NullLocator())
     for axis in (panel.xaxis, panel.yaxis):
+        axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     panel.set_title(title, loc="left", fontsize=9.5)
     panel.set(xlabel=x_title, ylabel=_wrapped(y_title, 50), axisbelow=True)
