@@ -3,18 +3,22 @@
 import io
 import json
 import logging
+import os
 import shutil
 import tarfile
-import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from pydantic import ValidationError
 
 pytest.importorskip("azure.ai.ml")
 
+from azure.core.credentials import AccessToken
+
 from nightbench.backends import backend_for
 from nightbench.backends.azureml.states import Ending, status_of_ending
+from nightbench.backends.azureml.tokens import KeptTokens
 from nightbench.backends.contract import Handle, Unreachable
 from nightbench.errors import InputError
 from nightbench.schemas.azureml import AzureML
@@ -22,6 +26,7 @@ from nightbench.schemas.plan import Case, Host, Job, Settings, Site, Target
 from services.azureml_v2 import PLACE, TOKEN, Fault, workspace
 from services.azureml_v2_blobs import SAS, SIGNATURE
 from services.azureml_v2_nodes import LOGS, error
+from support import wait_for, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:The `context` parameter is deprecated")  # by the SDK, for each job
 
@@ -65,20 +70,35 @@ def start(backend, one):
     return handle
 
 
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-    return found
-
-
 def ended(backend, handle):
-    return until(lambda: next((each for each in backend.poll([handle]) if not each.is_active), None))
+    return wait_for(lambda: next((each for each in backend.poll([handle]) if not each.is_active), None))
 
 
 def log_of(backend, handle):
     return (backend.fetch(handle).path / "job.log").read_text()
+
+
+@pytest.mark.usefixtures("shared_server")
+def test_a_run_goes_through_the_workspace_and_outlives_a_lost_node(azure, cli, tmp_path):
+    # The first time, it stands for the platform, which ends the runner by a signal.
+    write(
+        tmp_path / "bench.sh",
+        """
+        mkdir "$1" && kill $PPID && sleep 600
+        echo '{"metric": "time", "value": 2.5, "unit": "ms"}'
+        """,
+    )
+    entry = {"command": ["sh", "bench.sh", str(tmp_path / "started")], "files": "bench.sh"}
+    suite = {"backend": azure.backend | {"retry_delay": 0.1}, "benchmarks": {"mine": entry}}
+    answer = cli("run", write(tmp_path / "suite.yaml", json.dumps(suite)), "--run-id", "r1", "--json")
+
+    assert (answer.status, answer.lines[0]["cases"]) == (0, {"ok": 1})
+    assert [(row["value"], row["device"][:3]) for row in cli("query", "--json").lines] == [(2.5, "CPU")]
+    assert [(job.state, job.definition["tags"]["run_id"]) for job in azure.jobs.values()] == [
+        ("Failed", "r1"),
+        ("Completed", "r1"),
+    ]
+    assert not any(list(azure.cluster.mount(job).iterdir()) for job in azure.jobs.values())
 
 
 def test_a_job_brings_back_its_results_and_no_checkpoint(connect, tmp_path):
@@ -179,7 +199,7 @@ def test_what_ended_before_an_interruption_is_not_run_again(azure, connect, tmp_
     script = 'echo >> "$1"; wc -l < "$1" > count.csv; if [ $(cat count.csv) = 2 ]; then sleep 600; fi'
     one, backend = job("0000-a", script, starts := tmp_path / "starts", repeats=2, outputs=["*.csv"]), connect()
     handle = start(backend, one)
-    until(lambda: backend.fetch(handle).repeats() and starts.read_text() == "\n\n")
+    wait_for(lambda: backend.fetch(handle).repeats() and starts.read_text() == "\n\n")
     assert backend.poll([handle])[0].state == "running"
 
     if how == "cancelled":
@@ -213,7 +233,7 @@ def test_a_silent_job_is_cancelled_before_its_retry_and_a_dying_one_is_waited_fo
     first = start(backend := connect(), job())
     azure.jobs[first.id].state = "NotResponding"
     second = start(backend, job())
-    until(lambda: azure.jobs[first.id].state == "Canceled")
+    wait_for(lambda: azure.jobs[first.id].state == "Canceled")
     assert backend.find() == [second] != [first]
 
     azure.cluster.frozen = True
@@ -235,7 +255,7 @@ def test_polling_pages_and_cancelling_keeps_to_the_site(azure, connect):
     assert connect().find() == handles
     azure.cluster.end(handles[0].id, "Completed")
     backend.cancel([*handles, Handle("0009-gone", "gone-1")])
-    until(lambda: not backend.find())
+    wait_for(lambda: not backend.find())
     assert [each.state for each in backend.poll(handles)] == ["done"] + ["cancelled"] * 6
     assert azure.jobs[others.id].state == "Queued"
 
@@ -415,6 +435,19 @@ def test_a_mistake_names_its_remedy(azure, connect, settings, fault, words):
     with pytest.raises(InputError, match=words):
         start(connect(**settings), job())
     assert not azure.jobs
+
+
+def test_a_token_is_kept_until_it_expires_or_is_challenged():
+    tokens = [AccessToken("old", 0), AccessToken("new", 2**40), AccessToken("challenged", 2**40)]
+    kept = KeptTokens(Mock(get_token=Mock(side_effect=tokens)))
+
+    assert [kept.get_token("scope").token for _ in range(3)] == ["old", "new", "new"]
+    assert kept.get_token("scope", claims="more").token == "challenged"
+
+
+def test_a_custom_cloud_is_not_left_to_child_processes(connect):
+    assert connect().find() == []
+    assert "AZUREML_CURRENT_CLOUD" not in os.environ
 
 
 def test_the_workspace_comes_from_variables_or_a_config_file(connect, tmp_path, monkeypatch):

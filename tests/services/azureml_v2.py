@@ -149,7 +149,7 @@ class Workspace:
         return _ok({"value": [{"id": found, "properties": {}}] if found else []})
 
     def _pending_upload(self, request, name):
-        uri = f"{self.address}/account.blob.mock/code-{len(self.requests)}"
+        uri = f"{self.address}/account.blob.mock/code-{name}"
         credential = {"credentialType": "SAS", "sasUri": f"{uri}?{SAS}"}
         return _ok({"blobReferenceForConsumption": {"blobUri": uri, "credential": credential}})
 
@@ -213,7 +213,6 @@ def workspace(tmp_path):
         patch.setenv("IDENTITY_ENDPOINT", f"{mock.address}/token")
         patch.setenv("IDENTITY_HEADER", "mock")
         patch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
-        patch.setenv("AZUREML_CURRENT_CLOUD", "AzureCloud")  # the SDK sets it, and this puts it back
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield mock
@@ -267,7 +266,11 @@ def _resource(request, properties):
 
 
 def _job(job):
-    return {"id": f"{SCOPE}/jobs/{job.name}", "name": job.name, "properties": job.definition | {"status": job.state}}
+    added = {
+        "status": job.state,
+        "services": {"Studio": {"jobServiceType": "Studio", "endpoint": "https://studio.invalid"}},
+    }
+    return {"id": f"{SCOPE}/jobs/{job.name}", "name": job.name, "properties": job.definition | added}
 
 
 def _certificate(path):

@@ -4,6 +4,7 @@ import contextlib
 import io
 import logging
 import os
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from azure.identity import AzureAuthorityHosts, DefaultAzureCredential
 
 from nightbench.backends.azureml.faults import is_passing, raise_if_token_service_is_down, status_of
 from nightbench.backends.azureml.states import Ending
+from nightbench.backends.azureml.tokens import KeptTokens
 from nightbench.backends.contract import Unreachable
 from nightbench.errors import InputError
 from nightbench.names import digest
@@ -41,7 +43,8 @@ _AUTHORITIES = {
 }
 # They write to the terminal, and urllib3 logs signed addresses. Each fault reaches us as an exception anyway.
 _LOGGERS = ("azure.ai.ml", "azure.core", "azure.identity", "azure.storage", "msal", "urllib3.connectionpool")
-_STDERR_LOCK = threading.Lock()
+_CLOUD_VARIABLE = "AZUREML_CURRENT_CLOUD"
+_PROCESS_LOCK = threading.Lock()  # around changes to that variable and to stderr, which all threads share
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class Workspace:
         cloud, self._quiet_until = settings.cloud, 0.0
         authority = cloud.active_directory if isinstance(cloud, Cloud) else _AUTHORITIES.get(cloud)
         try:
-            self.credential = DefaultAzureCredential(
+            chain = DefaultAzureCredential(
                 authority=authority, raw_response_hook=raise_if_token_service_is_down, **PATIENCE
             )
         except ValueError as error:
@@ -69,20 +72,26 @@ class Workspace:
         hooks = {"raw_request_hook": self._keep_quiet, "raw_response_hook": self._note_throttling}
         # Only with its progress bar on does the SDK notice a failed upload. Without, it waits for ever.
         options = {"enable_telemetry": False, "show_progress": True, **hooks, **PATIENCE, **_cloud_options(cloud)}
-        self.client = _client(settings, self.credential, options)
+        self.credential, self._cloud = KeptTokens(chain), options["cloud"]
+        with _in_cloud(self._cloud):
+            self.client = _client(settings, self.credential, options)
+        logging.getLogger("azure.ai.ml._telemetry").setLevel(logging.CRITICAL)  # each new client turns it up
 
     def tagged(self, key: str) -> list[Entry]:
         """Archived jobs too. The SDK follows the pages, and gives None for a job that it cannot read."""
-        return [_entry(job) for job in self.client.jobs.list(list_view_type=ListViewType.ALL, tag=key) if job]
+        with _in_cloud(self._cloud):
+            return [_entry(job) for job in self.client.jobs.list(list_view_type=ListViewType.ALL, tag=key) if job]
 
     def get(self, name: str) -> Entry | None:
         try:
-            return _entry(self.client.jobs.get(name))
+            with _in_cloud(self._cloud):
+                return _entry(self.client.jobs.get(name))
         except ResourceNotFoundError:
             return None
 
     def create(self, definition: Command, uploads_code: bool) -> None:
-        with _without_stderr() if uploads_code else contextlib.nullcontext():
+        # An upload prints, whatever the options.
+        with _in_cloud(self._cloud), contextlib.redirect_stderr(io.StringIO() if uploads_code else sys.stderr):
             self.client.jobs.create_or_update(definition)
 
     def cancel(self, name: str) -> None:
@@ -129,7 +138,7 @@ class Workspace:
             raise Unreachable(f"Azure ML asks for no calls in the next {left_s:.0f} s")
 
 
-def _client(settings: AzureML, credential: DefaultAzureCredential, options: dict[str, Any]) -> MLClient:
+def _client(settings: AzureML, credential: KeptTokens, options: dict[str, Any]) -> MLClient:
     place = {
         key: getattr(settings, key) or next(filter(None, map(os.environ.get, names)), None)
         for key, names in _VARIABLES.items()
@@ -161,7 +170,12 @@ def _entry(job: Job) -> Entry:
 
 
 @contextlib.contextmanager
-def _without_stderr() -> Iterator[None]:
-    """An upload prints, whatever the options. Two threads that swapped the stream at once could lose it."""
-    with _STDERR_LOCK, contextlib.redirect_stderr(io.StringIO()):
-        yield
+def _in_cloud(name: str) -> Iterator[None]:
+    """The SDK keeps its cloud in a variable. A child process that inherited a custom one could not import the SDK."""
+    with _PROCESS_LOCK:
+        before, os.environ[_CLOUD_VARIABLE] = os.environ.get(_CLOUD_VARIABLE), name
+        try:
+            yield
+        finally:
+            os.environ.pop(_CLOUD_VARIABLE)
+            os.environ.update({_CLOUD_VARIABLE: before} if before else {})
