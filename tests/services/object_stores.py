@@ -76,6 +76,7 @@ class Server:
 
 @contextlib.contextmanager
 def seaweedfs(folder):
+    """It holds writes back until it is 15 s old, so share one, and start it early."""
     require("weed")
     botocore = pytest.importorskip("botocore.session")
     pytest.importorskip("s3fs")
@@ -108,11 +109,10 @@ def seaweedfs(folder):
         with contextlib.closing(botocore.get_session().create_client("s3")) as client:
             if not client.list_buckets()["Buckets"]:
                 client.create_bucket(Bucket=BUCKET)
-            client.put_object(Bucket=BUCKET, Key="ready", Body=b"its volumes take writes")
 
     @contextlib.contextmanager
     def launch():
-        one_volume = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # a new server holds writes for 15 s to add more
+        one_volume = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # it would make seven
         try:
             with daemon(command, folder / "weed.log", cwd=folder, env=os.environ | one_volume) as process:
                 yield process

@@ -25,6 +25,8 @@ def server(request):
 def new_url(request, tmp_path_factory):
     if request.param == "local":
         return lambda: str(tmp_path_factory.mktemp("store"))
+    if request.param == "memory":
+        return lambda: f"memory://{tmp_path_factory.mktemp('store')}"
     return request.getfixturevalue(request.param).new_url
 
 

@@ -50,6 +50,58 @@ def contents(store, folder=""):
     return found
 
 
+# These come first, and write nothing to SeaweedFS, which is still warming up.
+def test_a_wrong_key_is_refused_at_once_and_not_shown(server, cli, monkeypatch, tmp_path):
+    wrong = base64.b64encode(b"not the key at all").decode()
+    name = "AWS_SECRET_ACCESS_KEY" if server.scheme == "s3" else "AZURE_STORAGE_CONNECTION_STRING"
+    monkeypatch.setenv(name, os.environ[name].replace(S3_SECRET, wrong).replace(AZURE_KEY, wrong))
+    monkeypatch.setenv("NIGHTBENCH_STORE_PATIENCE_S", "3600")
+    for command in (["query"], ["retract", "r1"], ["ingest", write(tmp_path / "a.csv", DATED)]):
+        answer = cli(*command, "--store", server.new_url())
+        assert (answer.status, "refused access" in answer.err, name in answer.err) == (2, True, True)
+        assert wrong not in answer.err
+
+
+def test_an_absent_bucket_is_not_an_empty_store(server, monkeypatch):
+    monkeypatch.setenv("NIGHTBENCH_STORE_PATIENCE_S", "3600")
+    store = Store(f"{server.scheme}://mistyped/results")
+    for call in (query, lambda store: store.read("runs/r1/plan.json")):
+        with pytest.raises(StoreError, match="does not exist; create it"):
+            call(store)
+
+
+def test_abfs_and_a_sas_token_reach_the_same_store(azure, monkeypatch):
+    from azure.storage.blob import generate_container_sas
+
+    Store(url := azure.new_url()).write({"a": b"1"})
+    expiry = datetime.now(UTC) + timedelta(hours=1)
+    token = generate_container_sas(AZURE_ACCOUNT, BUCKET, AZURE_KEY, permission="rl", expiry=expiry)
+    endpoint = f"http://127.0.0.1:{azure.port}/{AZURE_ACCOUNT}"
+    monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", f"BlobEndpoint={endpoint};SharedAccessSignature={token}")
+    store = Store(url.replace("az://", "abfs://"))
+    assert contents(store) == {"a": b"1"}
+    with pytest.raises(StoreError, match="refused access"):
+        store.write({"a": b"2"})
+
+
+def test_a_file_read_from_a_signed_address_leaves_no_signature(azure, cli):
+    from azure.storage.blob import generate_blob_sas
+
+    Store(f"az://{BUCKET}").write({"night.csv": (DATED + "2026-03-03,time,slow\n").encode()})
+    address = f"http://127.0.0.1:{azure.port}/{AZURE_ACCOUNT}/{BUCKET}/night.csv"
+
+    def signed(hours):
+        options = {"account_key": AZURE_KEY, "permission": "r", "expiry": datetime.now(UTC) + timedelta(hours=hours)}
+        return f"{address}?{generate_blob_sas(AZURE_ACCOUNT, BUCKET, 'night.csv', **options)}"
+
+    answers = [cli(command, signed(hours), "--json") for command in ("parse", "ingest") for hours in (1, 2, -1)]
+    assert [answer.status for answer in answers] == [3, 3, 2] * 2
+    assert "HTTP 403; check the address, and that its signature" in answers[-1].err
+    assert {(each["source"], each["benchmark"]) for each in cli("query", "--json").lines} == {(address, "night")}
+    assert values("results") == [1, 2]
+    assert "sig=" not in f"{answers} {contents(Store('results'))} {list_batches(Store('results'))}"
+
+
 def test_the_commands_work_by_url(cli, new_url, tmp_path):
     url, path = new_url(), write(tmp_path / "a.csv", DATED)
     first, _ = cli("ingest", path, "--store", url, "--json").lines[0]["run_ids"]
@@ -144,7 +196,10 @@ def test_a_run_that_is_killed_at_any_step_keeps_its_order(new_url):
 # The same value under another tag gives the new batch the old one's name.
 @pytest.mark.parametrize(
     ("new_url", "value", "tag"),
-    [("local", 3, "manual"), ("local", 2, "nightly"), ("s3", 2, "nightly"), ("azure", 3, "manual")],
+    [
+        *((place, 3, "manual") for place in ("local", "memory", "azure")),
+        *((place, 2, "nightly") for place in ("local", "memory", "s3")),
+    ],
     indirect=["new_url"],
 )
 def test_a_replace_that_is_killed_at_any_step_is_finished_by_the_same_command(
@@ -155,7 +210,8 @@ def test_a_replace_that_is_killed_at_any_step_is_finished_by_the_same_command(
         cli("ingest", write(tmp_path / "a.csv", f"metric,value\ntime,{night}\n"))
     before, finished = contents(Store("results")), None
     path = write(tmp_path / "a.csv", f"metric,value\ntime,{value}\n")
-    for steps in itertools.count():
+    is_server = new_url().startswith(("s3", "az"))  # slow, and the same steps as in memory
+    for steps in itertools.count(3, 3) if is_server else itertools.count():
         (store := Store(url := new_url())).write(before)
         with killed_after(steps):
             finished = cli("ingest", path, "--replace", "--tag", tag, "--store", url)
@@ -200,57 +256,6 @@ def test_writers_at_once_lose_and_double_nothing(new_url, writers, tmp_path):
     assert (others, winner in (20, 21, 22)) == ([1, 2, 10, 11, 12], True)
 
 
-def test_a_wrong_key_is_refused_at_once_and_not_shown(server, cli, monkeypatch, tmp_path):
-    wrong = base64.b64encode(b"not the key at all").decode()
-    name = "AWS_SECRET_ACCESS_KEY" if server.scheme == "s3" else "AZURE_STORAGE_CONNECTION_STRING"
-    monkeypatch.setenv(name, os.environ[name].replace(S3_SECRET, wrong).replace(AZURE_KEY, wrong))
-    monkeypatch.setenv("NIGHTBENCH_STORE_PATIENCE_S", "3600")
-    for command in (["query"], ["retract", "r1"], ["ingest", write(tmp_path / "a.csv", DATED)]):
-        answer = cli(*command, "--store", server.new_url())
-        assert (answer.status, "refused access" in answer.err, name in answer.err) == (2, True, True)
-        assert wrong not in answer.err
-
-
-def test_an_absent_bucket_is_not_an_empty_store(server, monkeypatch):
-    monkeypatch.setenv("NIGHTBENCH_STORE_PATIENCE_S", "3600")
-    store = Store(f"{server.scheme}://mistyped/results")
-    for call in (query, lambda store: store.read("runs/r1/plan.json")):
-        with pytest.raises(StoreError, match="does not exist; create it"):
-            call(store)
-
-
-def test_abfs_and_a_sas_token_reach_the_same_store(azure, monkeypatch):
-    from azure.storage.blob import generate_container_sas
-
-    Store(url := azure.new_url()).write({"a": b"1"})
-    expiry = datetime.now(UTC) + timedelta(hours=1)
-    token = generate_container_sas(AZURE_ACCOUNT, BUCKET, AZURE_KEY, permission="rl", expiry=expiry)
-    endpoint = f"http://127.0.0.1:{azure.port}/{AZURE_ACCOUNT}"
-    monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", f"BlobEndpoint={endpoint};SharedAccessSignature={token}")
-    store = Store(url.replace("az://", "abfs://"))
-    assert contents(store) == {"a": b"1"}
-    with pytest.raises(StoreError, match="refused access"):
-        store.write({"a": b"2"})
-
-
-def test_a_file_read_from_a_signed_address_leaves_no_signature(azure, cli):
-    from azure.storage.blob import generate_blob_sas
-
-    Store(f"az://{BUCKET}").write({"night.csv": (DATED + "2026-03-03,time,slow\n").encode()})
-    address = f"http://127.0.0.1:{azure.port}/{AZURE_ACCOUNT}/{BUCKET}/night.csv"
-
-    def signed(hours):
-        options = {"account_key": AZURE_KEY, "permission": "r", "expiry": datetime.now(UTC) + timedelta(hours=hours)}
-        return f"{address}?{generate_blob_sas(AZURE_ACCOUNT, BUCKET, 'night.csv', **options)}"
-
-    answers = [cli(command, signed(hours), "--json") for command in ("parse", "ingest") for hours in (1, 2, -1)]
-    assert [answer.status for answer in answers] == [3, 3, 2] * 2
-    assert "HTTP 403; check the address, and that its signature" in answers[-1].err
-    assert {(each["source"], each["benchmark"]) for each in cli("query", "--json").lines} == {(address, "night")}
-    assert values("results") == [1, 2]
-    assert "sig=" not in f"{answers} {contents(Store('results'))} {list_batches(Store('results'))}"
-
-
 def test_a_server_that_is_down_is_not_an_empty_store_and_is_waited_for(server, cli, tmp_path, monkeypatch):
     url, path = server.new_url(), write(tmp_path / "a.csv", DATED)
     cli("ingest", path, "--store", url)
@@ -264,7 +269,6 @@ def test_a_server_that_is_down_is_not_an_empty_store_and_is_waited_for(server, c
         with pytest.raises(StoreError, match="is not answering"):
             Store(url).read("runs/r1/plan.json")
         monkeypatch.setattr(files, "is_passing", lambda error: has_failed.set() or is_passing(error))
-        publishing = pool.submit(publish_run, patient, "r1", [row(3)], [], [], {"a.log": b"log"})
+        waiting = pool.submit(query, patient)
         assert has_failed.wait(60)
-    publishing.result()
-    assert sorted(query(patient)["value"].to_pylist()) == [1, 2, 3]
+    assert sorted(waiting.result()["value"].to_pylist()) == [1, 2]

@@ -6,19 +6,24 @@ import re
 from collections.abc import Iterable, Mapping
 
 from nightbench.store.files import Store
+from nightbench.store.turns import turn
 
 _RANK = re.compile(r"rank\d+")
 
 
 def write_latest(folder: Store, benchmarks: Iterable[str], files: Mapping[str, bytes]) -> None:
     """Earlier ranks' folders are moved aside, all of them: a stale one would pass for this run's. Logs add up."""
-    moves = []
-    for benchmark in dict.fromkeys(benchmarks):
-        present = folder.names_in(f"benchmarks/{benchmark}")
-        for rank in (name for name in present if _RANK.fullmatch(posixpath.basename(name))):
-            aside = next(name for number in itertools.count(1) if (name := f"{rank}.bak{number}") not in present)
-            moves.append((rank, aside))
-    folder.write(
-        {name: (folder.read(name) or b"") + data if name.endswith(".log") else data for name, data in files.items()},
-        moves,
-    )
+    with turn(folder):  # two runs may end together
+        moves = []
+        for benchmark in dict.fromkeys(benchmarks):
+            present = folder.names_in(f"benchmarks/{benchmark}")
+            for rank in (name for name in present if _RANK.fullmatch(posixpath.basename(name))):
+                aside = next(name for number in itertools.count(1) if (name := f"{rank}.bak{number}") not in present)
+                moves.append((rank, aside))
+        folder.write(
+            {
+                name: (folder.read(name) or b"") + data if name.endswith(".log") else data
+                for name, data in files.items()
+            },
+            moves,
+        )
