@@ -107,6 +107,13 @@ def test_one_runs_files_add_up_but_may_not_share_a_key(cli, tmp_path):
     assert len(list((tmp_path / "results/measurements").iterdir())) == 2
 
 
+@pytest.mark.parametrize(("flags", "status", "stored"), [([], 3, [1, 2]), (["--replace"], 0, [1, 3])])
+def test_the_files_of_one_command_may_not_share_a_key_either(cli, tmp_path, flags, status, stored):
+    for name, node, value in (("a", "n1", 1), ("b", "n2", 2), ("c", "n2", 3)):
+        write(tmp_path / f"{name}.csv", f"run_id,benchmark,node,metric,value\nr,x,{node},time,{value}\n")
+    assert (cli("ingest", "a.csv", "b.csv", "c.csv", *flags).status, values(cli)) == (status, stored)
+
+
 def test_bad_rows_are_kept_aside_and_good_ones_go_in(cli, tmp_path):
     answer = cli("ingest", write(tmp_path / "a.csv", "metric,value\ntime,1\ntime,NaN\ntime,-2\ntime,slow\n"))
     assert (answer.status, values(cli)) == (3, [1])

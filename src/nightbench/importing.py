@@ -18,7 +18,7 @@ from nightbench.reports.text import counted
 from nightbench.schemas.devices import Devices
 from nightbench.schemas.measurement import Rejection, Row, key_of
 from nightbench.store import changing
-from nightbench.store.batches import Batch, new_batch, read_rows
+from nightbench.store.batches import Batch, new_batch
 from nightbench.store.devices import load_devices
 from nightbench.store.files import Store, StoreError, run_folder
 from nightbench.store.ledger import Ledger
@@ -63,15 +63,9 @@ def ingest(store: Store, files: Files, replace: bool) -> Iterator[Imported]:
     importer = _Importer(store, files.options, replace)
     for group in _groups(files):
         reasons = _faults([each.rows if isinstance(each, Reading) else [] for _, each in group], importer.devices)
-        done = list[Imported]()
-        try:
-            with importer.turn() if any(isinstance(each, Reading) for _, each in group) else contextlib.nullcontext():
-                for (source, reading), bad in zip(group, reasons, strict=True):
-                    done.append(importer.take(source, reading, bad))
-        except StoreError:
-            yield from done
-            raise
-        yield from done  # after the turn: a slow reader of these must not hold up other writers
+        with importer.turn() if any(isinstance(each, Reading) for _, each in group) else contextlib.nullcontext():
+            done = [importer.take(source, reading, bad) for (source, reading), bad in zip(group, reasons, strict=True)]
+        yield from done  # only now are they in the store
 
 
 def without_secrets(files: Files) -> Iterator[tuple[str, Reading | InputError]]:
@@ -130,6 +124,7 @@ class _Importer:
     def __init__(self, store: Store, options: Options, replace: bool) -> None:
         self._store, self._replace = store, replace
         self._ledger, self.devices = Ledger(store), load_devices(store)
+        self._unwritten: dict[str, bytes] = {}
         given = {
             "set": options.forced,
             "by_metric": options.by_metric,
@@ -142,9 +137,11 @@ class _Importer:
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
+        """Its batches are written together, since each write waits for a disk or a network."""
         with changing.sole_writer(self._store):
             self._ledger.refresh()
             yield
+            self._flush()
 
     def take(self, source: str, reading: Reading | InputError, reasons: dict[int, str]) -> Imported:
         if isinstance(reading, InputError):
@@ -166,6 +163,7 @@ class _Importer:
             runs[row["run_id"]].append(row)
         files: dict[str, bytes] = {}
         added, outdated, kept = [], [], list[Batch]()
+        rows_by_batch = {}
         for run_id, rows in runs.items():
             result.run_ids.append(run_id)
             origin = {
@@ -191,6 +189,7 @@ class _Importer:
             batch, parquet = new_batch(rows, origin["content"], origin)
             files[batch.name] = parquet
             added.append(batch)
+            rows_by_batch[batch.name] = rows
             result.stored += len(rows)
         if result.stored or not result.already_stored:
             result.notices += reading.notices + drift[:_MOST_DRIFT_NOTICES]
@@ -202,12 +201,21 @@ class _Importer:
             result.rejected_files.append(self._store.url(f"{run_folder(run_id)}/rejected.jsonl"))
         leaving = list({batch.name: batch for batch in outdated if batch not in kept}.values())
         if leaving:
+            self._flush()
             changing.replace(self._store, [batch.name for batch in leaving], files)
-        elif files:
-            self._store.write(files)
+        else:
+            self._unwritten |= files
+            self._ledger.unwritten |= rows_by_batch
+            if rejected:  # the next file may add to them
+                self._flush()
         self._ledger.change(added, leaving)
         result.replaced_batches = len(leaving)
         return result
+
+    def _flush(self) -> None:
+        if self._unwritten:
+            self._store.write(self._unwritten)
+        self._unwritten, self._ledger.unwritten = {}, {}
 
     def _holds(self, rivals: list[Batch], rows: list[Row], origin: dict[str, str]) -> bool:
         if any(all(batch.origin.get(name) == origin[name] for name in ("content", "options")) for batch in rivals):
@@ -223,7 +231,7 @@ class _Importer:
                 origin["time"] and row["time"],
             )
 
-        return set(map(essence, rows)) <= set(map(essence, read_rows(self._store, rivals)))
+        return set(map(essence, rows)) <= {essence(row) for batch in rivals for row in self._ledger.rows_of(batch)}
 
 
 def _copy_notice(rivals: Sequence[Batch], origin: dict[str, str]) -> list[str]:

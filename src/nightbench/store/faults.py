@@ -40,7 +40,8 @@ def is_passing(error: BaseException) -> bool:
 def explain(error: BaseException, service: str) -> str:
     """The rest of a sentence that begins with the store, and its remedy."""
     status, code = _reply(error)
-    said = str(error).strip().partition("\n")[0][:_MOST_SHOWN].rstrip(".") or type(error).__name__
+    said = str(error).strip().partition("\n")[0][:_MOST_SHOWN].rstrip(".")
+    said = said or ("timed out" if isinstance(error, TimeoutError) else type(error).__name__)
     seen = f"HTTP {status} {code}".strip() if status and status >= HTTPStatus.MULTIPLE_CHOICES else said
     address = _ADDRESSES.get(service, "its address")
     if code in ("NoSuchBucket", "ContainerNotFound"):

@@ -14,6 +14,7 @@ Origin = Mapping[str, str]
 class Ledger:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.unwritten: dict[str, list[Row]] = {}  # batches that were added, and are not yet in the store
         self._listed: dict[str, Entry] = {}
         self._batches: dict[str, Batch] = {}
         self._by_content: dict[tuple[str, str], list[str]] = defaultdict(list)
@@ -52,7 +53,7 @@ class Ledger:
         if twins := [batch for batch in self._present(names) if batch.origin["options"] == origin["options"]]:
             return twins  # they settle it, and no batch need be read
         for batch in self._present(self._unread.get(run_id, [])):
-            for row in read_rows(self._store, [batch]):
+            for row in self.rows_of(batch):
                 self._by_key[key_of(row)].append(batch.name)
         self._unread.pop(run_id, None)  # only now: a batch that could not be read must not be forgotten
         names += [name for row in rows for name in self._by_key.get(key_of(row), [])]
@@ -63,6 +64,9 @@ class Ledger:
                 if batch.run_id != run_id and all(origin[name] == batch.origin[name] for name in ("time", "options"))
             ]
         return self._present(names)
+
+    def rows_of(self, batch: Batch) -> list[Row]:
+        return self.unwritten.get(batch.name) or read_rows(self._store, [batch])
 
     def last_from(self, origin: Origin) -> list[Batch]:
         return sorted(self._from(origin), key=lambda batch: batch.origin["stored"])[-1:]
