@@ -12,6 +12,7 @@ from hypothesis import settings
 from nightbench import telemetry
 from nightbench.cli import main
 from nightbench.runner.facts import INTEL_FACTS
+from services.slurm import cluster
 from support import CORPUS, Answer, wait_for, write
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -50,6 +51,19 @@ def bare_python(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bare")
     venv.create(folder, symlinks=True)
     return folder / "bin" / "python"
+
+
+@pytest.fixture(scope="session")
+def slurm_cluster():
+    with cluster() as running:
+        yield running
+
+
+@pytest.fixture
+def slurm(slurm_cluster, monkeypatch):
+    monkeypatch.setenv("SLURM_CONF", slurm_cluster.env["SLURM_CONF"])
+    yield slurm_cluster
+    slurm_cluster.drain()
 
 
 @pytest.fixture

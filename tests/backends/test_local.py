@@ -1,92 +1,111 @@
-import json
 import os
 import signal
 import sys
-import uuid
 from pathlib import Path
 
 import pytest
 
-from nightbench.backends import backend_for
-from nightbench.planning import Request, plan_run
-from nightbench.store.files import Store
-from support import is_alive, wait_for, write
+from jobs import EMIT, counting, pids_in, statuses, until
+from nightbench.backends.local import LocalBackend
+from nightbench.schemas.plan import Gpu
+from support import is_alive, wait_for
 
 
 @pytest.fixture
-def start(tmp_path, bare_python):
-    """Submits a job for each script."""
-    started = []
-
-    def submit(*scripts, timeout="60s"):
-        entries = {f"job{at}": {"command": ["python", "-c", script]} for at, script in enumerate(scripts)}
-        text = json.dumps({"python": str(bare_python), "timeout": timeout, "benchmarks": entries})
-        request = Request(uuid.uuid4().hex, str(write(tmp_path / "suite.yaml", text)))
-        plan = plan_run(request, Store(str(tmp_path / "store")))
-        backend = backend_for(plan)
-        started.append((backend, backend.submit(plan.jobs)))
-        return plan, *started[-1]
-
-    yield submit
-    for backend, handles in started:
-        backend.cancel(handles)
+def backend(monkeypatch):
+    """With no torch to ask, a `device: cuda` has the GPUs that this variable names."""
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6")
+    return {"kind": "local", "retry_delay": 0.1}
 
 
-def finish(backend, handles):
-    wait_for(lambda: not {"queued", "running"} & set(backend.poll(handles)))
-    return [line["status"] for handle in handles for line in backend.fetch(handle).ended().values()]
-
-
-def sleeper(pid_file):
+def with_a_child(pids):
     child = f"subprocess.Popen([{sys.executable!r}, '-c', 'import time; time.sleep(300)'])"
-    return f"import subprocess; c = {child}; print(c.pid, file=open({str(pid_file)!r}, 'w'), flush=True); c.wait()"
+    return f"import subprocess; c = {child}; print(c.pid, file=open({str(pids)!r}, 'w'), flush=True); c.wait()"
 
 
-def pid_in(path):
-    return int(wait_for(lambda: path.exists() and path.read_text()))
+def occupying(folder, meanwhile="time.sleep(0.3)"):
+    """It fails if one of its devices is in use."""
+    return f"""import os, time
+own = [f"{folder}/gpu{{id}}" for id in os.environ["CUDA_VISIBLE_DEVICES"].split(",")]
+for path in own: os.mkdir(path)
+{meanwhile}
+for path in own: os.rmdir(path)
+{EMIT}"""
 
 
-def test_two_runs_never_share_the_device(start, tmp_path):
-    busy = str(tmp_path / "busy")
-    script = f"import os, time; os.mkdir({busy!r}); time.sleep(0.4); os.rmdir({busy!r})"
-    runs = [start(script, script, script)[1:] for _ in range(2)]
-    assert [finish(*run) for run in runs] == [["ok"] * 3] * 2
+def given(results):
+    return [each.rows[0]["environment"]["gpu_ids"] for each in results]
 
 
-def test_a_job_runs_in_the_suites_python_and_a_fresh_folder(start, bare_python):
-    _, backend, handles = start("import os, sys; print(sys.executable, os.listdir())")
-    finish(backend, handles)
-    assert (backend.fetch(handles[0]).path / "stdout.log").read_text() == f"{bare_python} []\n"
+def test_jobs_run_side_by_side_with_a_gpu_each(plan, tmp_path):
+    run = plan(*[occupying(tmp_path, until(tmp_path / "go"))] * 4, device="cuda").submit()
+    wait_for(lambda: len(list(tmp_path.glob("gpu?"))) == 3)
+    assert run.states() == ["running"] * 3 + ["queued"]
+    (tmp_path / "go").touch()
+    assert given(run.finish())[:3] == ["4", "5", "6"]
 
 
-def test_a_crash_or_a_hang_costs_that_case_alone_and_leaves_no_child(start, tmp_path):
-    _, backend, handles = start("import os; os.abort()", sleeper(tmp_path / "pid"), "pass", timeout="3s")
-    assert finish(backend, handles) == ["failed", "timeout", "ok"]
-    wait_for(lambda: not is_alive(pid_in(tmp_path / "pid")))
+def test_parallel_bounds_them(plan, tmp_path):
+    one_at_a_time = occupying(tmp_path, f"os.mkdir('{tmp_path}/any'); time.sleep(0.2); os.rmdir('{tmp_path}/any')")
+    assert statuses(plan(*[one_at_a_time] * 3, device="cuda", backend={"parallel": 1}).submit().finish()) == ["ok"] * 3
 
 
-def test_cancelling_ends_the_running_job_and_the_queued_ones(start, tmp_path):
-    _, backend, handles = start(sleeper(tmp_path / "pid"), "pass")
-    pid = pid_in(tmp_path / "pid")
-    assert backend.poll(handles) == ["running", "queued"]
-    backend.cancel(handles)
-    assert finish(backend, handles) == []
-    assert backend.poll(handles) == ["lost", "lost"]
-    wait_for(lambda: not is_alive(pid))
+def test_runs_never_share_a_gpu_whatever_their_jobs_need(plan, tmp_path, monkeypatch):
+    script = occupying(tmp_path)
+    mixed = [script, (script, {"gpus": 2}), script, (script, {"env": {"CUDA_VISIBLE_DEVICES": "6,7"}}), script]
+    runs = [plan(*mixed, (script, {"gpus": 3}), device="cuda")]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7,6,5")
+    runs.append(plan(*mixed, script, device="cuda"))
+    first, second = [run.finish() for run in [run.submit() for run in runs]]
+    assert statuses(first + second) == ["ok"] * 12
+    assert [len(ids.split(",")) for ids in given(first)] == [1, 2, 1, 2, 1, 3]
 
 
-def test_submitting_again_runs_no_job_twice(start, tmp_path):
-    script = f"import time; print('ran', file=open({str(tmp_path / 'count')!r}, 'a')); time.sleep(0.5)"
-    plan, backend, _ = start(script, script)
-    assert finish(backend, backend_for(plan).submit(plan.jobs)) == ["ok", "ok"]
-    assert (tmp_path / "count").read_text() == "ran\nran\n"
+def test_two_runs_take_turns_on_the_cpu(plan, tmp_path):
+    runs = [plan(*[occupying(tmp_path)] * 3).submit() for _ in range(2)]
+    assert [statuses(run.finish()) for run in runs] == [["ok"] * 3] * 2
 
 
-def test_a_job_outlives_its_queue(start, tmp_path):
-    go = tmp_path / "go"
-    plan, backend, handles = start(f"import os, time\nwhile not os.path.exists({str(go)!r}): time.sleep(0.05)", "pass")
-    wait_for((backend.fetch(handles[0]).path / "stdout.log").exists)
-    os.kill(pid_in(Path(plan.work_folder) / f"{handles[0].id}.pid"), signal.SIGKILL)
-    wait_for(lambda: backend.poll(handles) == ["running", "lost"])
-    go.touch()
-    assert finish(backend, backend.submit(plan.jobs)) == ["ok", "ok"]
+def test_a_series_stays_on_one_model_and_a_gpu_is_known_by_its_uuid(plan, tmp_path):
+    def on(gpus):
+        run = plan(*[occupying(tmp_path, f"os.mkdir('{tmp_path}/u'); time.sleep(0.2); os.rmdir('{tmp_path}/u')")] * 2)
+        site = run.plan.sites[0]
+        host = site.target.host.model_copy(update={"kind": "cuda", "gpus": gpus})
+        site = site.model_copy(update={"target": site.target.model_copy(update={"host": host})})
+        run.handles = list(LocalBackend(site, site.target.backend).submit(run.plan.jobs))
+        return run
+
+    runs = on([Gpu(id="0", name="H100", uuid="abc"), Gpu(id="1", name="T4")]), on([Gpu(id="GPU-abc", name="H100")])
+    assert [given(run.finish()) for run in runs] == [["0", "0"], ["GPU-abc", "GPU-abc"]]
+
+
+def test_a_crash_or_a_hang_costs_that_case_alone_and_leaves_no_child(plan, tmp_path):
+    run = plan("import os; os.abort()", with_a_child(tmp_path / "pid"), EMIT, timeout="3s").submit()
+    assert statuses(run.finish()) == ["failed", "timeout", "ok"]
+    wait_for(lambda: not is_alive(*pids_in(tmp_path / "pid")))
+
+
+def test_cancelling_ends_the_queued_jobs_and_their_queue(plan, tmp_path):
+    run = plan(with_a_child(tmp_path / "pid"), counting(tmp_path / "ran")).submit()
+    pids = wait_for(lambda: pids_in(tmp_path / "pid")) + pids_in(Path(run.plan.work_folder, f"{run.handles[0].id}.pid"))
+    assert run.states() == ["running", "queued"]
+    run.backend.cancel(run.handles)
+    assert (run.settle(), pids_in(tmp_path / "ran")) == (["cancelled"] * 2, [])
+    wait_for(lambda: not any(map(is_alive, pids)))
+
+
+def test_a_job_outlives_its_queue(plan, tmp_path):
+    run = plan(f"{counting(tmp_path / 'ran')}\n{until(tmp_path / 'go')}\n{EMIT}", EMIT).submit()
+    wait_for((tmp_path / "ran").exists)
+    os.kill(*pids_in(Path(run.plan.work_folder, f"{run.handles[0].id}.pid")), signal.SIGKILL)
+    wait_for(lambda: run.states() == ["running", "lost"])
+    run.submit()
+    (tmp_path / "go").touch()
+    assert (statuses(run.finish()), len(pids_in(tmp_path / "ran"))) == (["ok", "ok"], 1)
+
+
+def test_a_killed_runner_leaves_nothing_on_the_device(plan, tmp_path):
+    run = plan(with_a_child(tmp_path / "pid")).submit()
+    (grandchild,) = wait_for(lambda: pids_in(tmp_path / "pid"))
+    os.kill(*pids_in(run.backend.folder(run.handles[0].job).pid), signal.SIGKILL)
+    assert (run.settle(), is_alive(grandchild)) == (["lost"], False)

@@ -110,7 +110,7 @@ def test_only_selects_by_entry_provider_or_parameter(cases):
         (GEMM.replace("[1, 2]", "[1, 1.0]"), "listed twice"),
         (GEMM.replace("N: 8", "N: 8, K: 8"), "matrix.K: is under `params` too"),
         (GEMM + "    device: cdua\n", "device: .* choose from: auto, cuda"),
-        (GEMM + "    backend: locl\n", "choose from: local"),
+        (GEMM + "    backend: locl\n", "did you mean 'local'"),
         (GEMM + "    timeout: soon\n", "timeout: 'soon' is not a time limit"),
         (GEMM + "    timeout: 0\n", "not a time limit"),
         (GEMM + "        outputs: [a.csv]\n", "applies only to an entry with a `command`"),

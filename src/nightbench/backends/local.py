@@ -39,7 +39,9 @@ class LocalBackend:
         queue = self._root / f"queue-{uuid.uuid4().hex[:8]}"
         handles = [Handle(job.name, queue.name) for job in jobs]
         states = self.poll(handles)
-        new = [job for job, now in zip(jobs, states, strict=True) if not now.is_active and now.state != "done"]
+        new = [
+            job for job, now in zip(jobs, states, strict=True) if now.state != "done" and not self._goes_on(job, now)
+        ]
         for job in new:
             stage_job(folder := self.folder(job.name), job, self._host.kind)
             (folder.path / _CANCELLED).unlink(missing_ok=True)
@@ -78,6 +80,10 @@ class LocalBackend:
 
     def clean(self) -> None:
         """Its jobs keep to the work folder."""
+
+    def _goes_on(self, job: Job, status: Status) -> bool:
+        """One that was cancelled may take some seconds to end."""
+        return status.is_active and not (self.folder(job.name).path / _CANCELLED).exists()
 
     def _start(self, queue: Path, jobs: Sequence[Job]) -> None:
         wishes = [self._wish(job) for job in jobs]

@@ -144,6 +144,9 @@ def explain(fault: ErrorDetails, model: type[BaseModel]) -> str:
     match fault["type"]:
         case "extra_forbidden":
             section = SETTINGS.get(str(fault["loc"][-2:][0])) or _section_at(model, fault["loc"])
+            owners = [tag[1:-1] for tag, each in SETTINGS.items() if fault["loc"][-1] in each.model_fields]
+            if owners and section in SETTINGS.values():
+                return f"this key is for `kind: {owners[0]}`"
             if "superbench" in section.model_fields and fault["loc"][-1] in ("enable", "benchmarks"):
                 return f"unknown key; did you mean 'superbench.{fault['loc'][-1]}'?"
             return f"unknown key; {suggest(str(fault['loc'][-1]), section.model_fields)}"

@@ -44,6 +44,10 @@ class Dispatcher:
             jobs, backend = [Tracked(job, *saved.get(job.name, ())) for job in own], backends(site)
             self._watches.append(Watch(backend, site.target.backend, jobs, clock, say, partial(self._tell, backend)))
 
+    @property
+    def is_finished(self) -> bool:
+        return not any(watch.open for watch in self._watches)
+
     def submit(self) -> None:
         """What a back end cannot take just now is left to `wait`."""
         self.step()
@@ -52,7 +56,7 @@ class Dispatcher:
             raise InputError(mistake)
 
     def wait(self, sleep: Callable[[float], None] = time.sleep) -> None:
-        while any(watch.open for watch in self._watches):
+        while not self.is_finished:
             sleep(_TICK_S)
             self.step()
 

@@ -4,7 +4,7 @@ import contextlib
 import platform
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from nightbench.backends import backend_for
 from nightbench.errors import InputError, suggest
@@ -19,6 +19,7 @@ from nightbench.supervising.claiming import is_held_elsewhere, lock_of
 from nightbench.supervising.stopping import stop_jobs
 
 SILENCE_S = 12 * 3600  # a night's jobs finish without their flow, and are resumed in the morning
+_FORGOTTEN_AFTER = timedelta(days=30)
 
 Say = Callable[[str], None]
 
@@ -43,6 +44,8 @@ def sweep(
         with _unattended(claim) as is_free:
             if is_free and _sites_in_reach(claim) and (reason := _why_gone(claim, store, silence_s) or verdict(claim)):
                 yield _end(claim, store, reason, say)
+            if is_free and datetime.now(UTC) - claim.seen > _FORGOTTEN_AFTER:  # its machine may be a pod that is gone
+                drop_claim(store, claim)
 
 
 def sweep_run(store: Store, run_id: str, say: Say) -> Swept:

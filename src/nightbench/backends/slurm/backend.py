@@ -78,7 +78,9 @@ class SlurmBackend:
 
     def find(self) -> list[Handle]:
         entries = sorted(commands.queue(self._prefix), key=lambda entry: entry.name)
-        return [Handle(each.name.removeprefix(self._prefix), each.id) for each in entries if each.status.is_active]
+        active = (each for each in entries if each.status.is_active and not each.is_leaving)
+        handles = (Handle(each.name.removeprefix(self._prefix), each.id) for each in active)
+        return [handle for handle in handles if not self.folder(handle.job).done.exists()]
 
     def clean(self) -> None:
         shutil.rmtree(self._root, ignore_errors=True)

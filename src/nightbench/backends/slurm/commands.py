@@ -38,6 +38,7 @@ class Entry:
     id: str
     name: str
     status: Status
+    is_leaving: bool = False  # its processes are being ended
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def queue(prefix: str) -> list[Entry]:
     entries = []
     for id, name, state, status, reason, *_ in (line for line in lines if line[1].startswith(prefix)):
         code, signal = divmod(int(status), 256)  # as wait() gives it
-        entries.append(Entry(id, name, _status(state, code, signal, reason)))
+        entries.append(Entry(id, name, _status(state, code, signal, reason), state == "COMPLETING"))
     return entries
 
 

@@ -1,0 +1,18 @@
+import pytest
+
+from jobs import Run
+
+
+@pytest.fixture
+def plan(tmp_path, bare_python, backend):
+    """On the back end of the module's `backend` fixture, whose settings `backend=` adds to."""
+    runs = []
+
+    def make(*entries, **keys):
+        usual = {"python": str(bare_python), "device": "cpu"}
+        runs.append(Run(tmp_path, entries, **usual | keys | {"backend": backend | keys.get("backend", {})}))
+        return runs[-1]
+
+    yield make
+    for run in runs:
+        run.backend.cancel(run.backend.find())

@@ -1,0 +1,84 @@
+"""What every back end does, on this machine, a real Slurm, and Azure's SDK against a mock."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from jobs import EMIT, counting, pids_in, statuses, until
+from support import is_alive, wait_for, write
+
+
+@pytest.fixture(params=["local", "slurm", "azureml"])
+def backend(request, tmp_path):
+    if request.param == "azureml":
+        from services.azureml_v2 import workspace
+
+        with workspace(tmp_path) as mock:
+            yield mock.backend
+        return
+    if request.param == "slurm":
+        request.getfixturevalue("slurm")
+    yield {"kind": request.param}
+
+
+def test_jobs_are_submitted_polled_together_and_fetched(plan, bare_python):
+    listing = "import os, sys; print(sys.executable, os.listdir(), file=sys.stderr)"
+    writer = "open('out.csv', 'w').write('metric,value\\ntime,7')", {"outputs": ["*.csv"]}
+    run = plan(f"{listing}\n{EMIT}", "raise SystemExit('broken')", writer).submit()
+    first, second, third = run.finish()
+    assert (run.states(), run.backend.find()) == (["done"] * 3, [])
+    assert [[row["value"] for row in each.rows] for each in (first, second, third)] == [[2.5], [], [7]]
+    assert (second.outcome.status, second.outcome.log_tail) == ("failed", "broken")
+    assert first.rows[0]["device"].startswith("CPU (")
+    assert run.backend.folder(run.handles[0].job).stderr.read_text() == f"{bare_python} []\n"
+
+
+def test_another_process_finds_jobs_instead_of_starting_them(plan, tmp_path):
+    ran, go = tmp_path / "ran", tmp_path / "go"
+    run = plan(f"{counting(ran)}\n{EMIT}", f"{counting(ran)}\n{until(go)}\n{EMIT}").submit()
+    wait_for(lambda: run.states() == ["done", "running"])
+    assert [handle.job for handle in run.submit().another_backend().find()] == [run.handles[1].job]
+    go.touch()
+    assert statuses(run.finish()) == statuses(run.submit().finish()) == ["ok", "ok"]
+    assert len(pids_in(ran)) == 2
+
+
+def test_cancelling_ends_that_job_alone_and_it_can_be_started_again(plan, tmp_path):
+    pids, go = tmp_path / "pids", tmp_path / "go"
+    run = plan(f"{counting(pids)}\n{until(go)}\n{EMIT}", EMIT).submit()
+    (pid,) = wait_for(lambda: pids_in(pids))
+    run.another_backend().cancel(run.handles[:1])
+    assert run.settle() == ["cancelled", "done"]
+    wait_for(lambda: not is_alive(pid), 15)
+    run.backend.cancel(run.handles)
+    go.touch()
+    assert statuses(run.submit().finish()) == ["ok", "ok"]
+
+
+def test_a_run_sees_no_other_runs_jobs(plan, tmp_path):
+    ours, theirs = plan(EMIT), plan(until(tmp_path / "never")).submit()
+    assert (ours.backend.find(), len(theirs.backend.find())) == ([], 1)
+
+
+def test_names_and_values_stay_text(plan, tmp_path):
+    mark = tmp_path / "mark"
+    odd = f"a b 'c' \"d\" $(touch {mark}) `touch {mark}`; ../../e %j\n#SBATCH --bad"
+    write(tmp_path / "in $(x) 'y'.txt", "3")
+    script = """import json, os, sys
+print(json.dumps({"metric": "time", "value": float(open(sys.argv[2]).read()), "environment": {
+    "argument": sys.argv[1], "variable": os.environ["ODD"]}}))"""
+    entry = {"command": ["python", "-c", script, "${odd}", "in $(x) 'y'.txt"], "files": "in *.txt"}
+    entry |= {"params": {"odd": odd}, "env": {"ODD": "${odd}"}}
+    run = plan(benchmarks={f"../{odd}": entry}, name=odd, targets=[{"name": f"../{odd}"}]).submit()
+    ((row,),) = (each.rows for each in run.finish())
+    assert (row["value"], json.loads(row["params"]), mark.exists()) == (3, {"odd": odd}, False)
+    assert row["environment"]["argument"] == row["environment"]["variable"] == odd
+    assert Path(run.plan.work_folder) in run.backend.folder(run.handles[0].job).path.resolve().parents
+
+
+def test_both_kinds_of_set_up_reach_the_job(plan, tmp_path):
+    suites = tmp_path / "made"
+    script = f"import os; assert os.path.exists({str(suites)!r}) and os.path.exists('built')\n{EMIT}"
+    run = plan((script, {"setup": "touch built"}), setup=[["touch", str(suites)]]).submit()
+    assert statuses(run.finish()) == ["ok"]

@@ -1,0 +1,68 @@
+import pytest
+
+from nightbench.choosing import Choice, choose_cases
+from nightbench.errors import InputError
+from support import write
+
+ENTRY = "benchmarks: {x: {command: run}}\n"
+
+
+def chosen(tmp_path, text, only=None, **overrides):
+    return choose_cases(Choice(str(write(tmp_path / "s.yaml", ENTRY + text)), only, overrides))[1:]
+
+
+def test_a_target_takes_the_suites_keys_where_it_has_none(tmp_path):
+    text = """backend: {kind: slurm, partition: h100, folder: shared}
+python: python3.12
+variant: main
+env: {A: a, B: b}
+targets:
+  - {device: cuda}
+  - {device: xpu, variant: intel, backend: {kind: SLURM, partition: max1100}, python: python, env: {B: c}}
+"""
+    cases, targets = chosen(tmp_path, text)
+    assert [(each.name, each.host.kind, each.backend.folder, each.python) for each in targets] == [
+        ("cuda", "cuda", str(tmp_path / "shared"), "python3.12"),
+        ("intel-max1100-xpu", "xpu", None, "python"),
+    ]
+    assert [(each.label, each.variant, each.settings.env["B"]) for each in cases] == [
+        ("x on cuda", "main", "b"),
+        ("x on intel-max1100-xpu", "intel", "c"),
+    ]
+    assert chosen(tmp_path, text, only="intel-*")[0] == cases[1:]
+
+
+def test_one_key_of_a_back_end_can_be_overridden(tmp_path):
+    (target,) = chosen(tmp_path, "backend: slurm", **{"backend.partition": "gpu"})[1]
+    assert (target.backend.kind, target.backend.partition) == ("slurm", "gpu")
+
+
+def test_the_suites_set_up_travels_where_no_folder_is_shared(tmp_path):
+    (case,), (target,) = chosen(tmp_path, "setup: make\nbackend: {kind: azureml, compute: c, image: i}")
+    assert (case.settings.setup, target.python) == ([["make"]], "python")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("backend: slrum", "line 2: backend: 'slrum' is not known; did you mean 'slurm'"),
+        ("backend: kubernetes", "the whole flow runs in a pod"),
+        ("backend:\n  kind: slurm\n  partion: x", "line 4: backend.partion: unknown key; did you mean 'partition'"),
+        ("backend: {partition: x}", "backend.partition: this key is for `kind: slurm`"),
+        ("backend: {kind: slurm, options: [-N 2]}", "one long option"),
+        ("backend: {kind: slurm, options: --array=1-4}", "could not be followed"),
+        ("backend: {kind: slurm, time_limit: '01:30:00'}", "like 90s, 10m or 1h30m"),
+        ("targets: [{backend: {kind: azureml, image: i}}]", "targets.0.backend.compute: this key is required"),
+        ("targets: [{name: a, variant: x}, {name: a, variant: y}]", "two targets are called 'a'"),
+        ("targets: [{python: a}, {python: b}]", "targets.1: its results would mix with those of 'target-1'"),
+        ("targets: [{python: ./absent}]", "targets.0.python: './absent' is not a program"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        chosen(tmp_path, text)
+
+
+def test_two_local_targets_on_one_device_need_variants(tmp_path, bare_python):
+    with pytest.raises(InputError, match="give each its own `variant`"):
+        chosen(tmp_path, f"python: {bare_python}\ndevice: cpu\ntargets: [{{env: {{A: 1}}}}, {{env: {{A: 2}}}}]")
