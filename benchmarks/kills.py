@@ -89,10 +89,12 @@ def play(folder: Path, server: Server | None, options: argparse.Namespace) -> in
     for module in ("nightbench.cli.run", "nightbench.flows.benchmark", "nightbench.flows.server"):
         importlib.import_module(module)
     chance, stages, faults = random.Random(options.seed), Counter[str](), []
-    calm, began = Night(folder, f"calm-{options.seed}", options), time.monotonic()
-    if calm.attempt() or calm.faults():
-        raise SystemExit(f"a night without kills went wrong:\n{calm.log.read_text()}")
-    span_s, steps, nights = time.monotonic() - began, calm.steps.value, 0
+    for name in ("first", "calm"):  # the first is slower
+        calm, began = Night(folder, f"{name}-{options.seed}", options), time.monotonic()
+        status, span_s, steps, nights = calm.attempt(), time.monotonic() - began, calm.steps.value, 0
+        if status or calm.faults():
+            raise SystemExit(f"a night without kills went wrong:\n{calm.log.read_text()}")
+    print(f"A night without kills takes {span_s:.1f} s and {steps} steps", flush=True)
     while stages.total() < options.kills:
         night, nights = Night(folder, f"night-{options.seed}-{nights}", options), nights + 1
         for _ in range(min(chance.randint(1, 3), options.kills - stages.total())):

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from nightbench.names import digest, file_name
+from nightbench.redaction import scrub, scrub_all
 from nightbench.schemas.backends import Backend
 from nightbench.schemas.params import Params, label
 
@@ -196,8 +197,8 @@ class Outcome(_Identity):
 
     @classmethod
     def of(cls, case: Case, status: Status, reason: str = "", log: str = "", log_tail: str = "") -> "Outcome":
-        identity = case.model_dump(exclude={"settings"})
-        return cls(**identity, status=status, reason=reason, log=log, log_tail=log_tail)
+        identity = scrub_all(case.model_dump(exclude={"settings", "id"}))
+        return cls(**identity, id=case.id, status=status, reason=scrub(reason), log=log, log_tail=log_tail)
 
 
 def count_statuses(outcomes: Iterable[Outcome]) -> dict[str, int]:

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from nightbench.backends.contract import Ending
 from nightbench.outputs import Output, read_output, stored_name
 from nightbench.readers.found import Options
+from nightbench.readers.hiding import hide_secrets
 from nightbench.readers.rows import to_reading
 from nightbench.redaction import scrub
 from nightbench.runner.folder import JobFolder, Json
@@ -86,7 +86,7 @@ def _case_result(
     tail = _tail(folder.path / log) if status not in ("ok", "skipped") else ""
     outcome = Outcome.of(case, status, reason, stored_name(folder, folder.path / log) if tail else "", tail)
     result = CaseResult(outcome, notices=list(case.settings.notices), files=files)
-    return _without_secrets(_with_rows(result, outputs, options, plan.target_of(job).host))
+    return _with_rows(result, outputs, options, plan.target_of(job).host)
 
 
 def _with_rows(result: CaseResult, outputs: Sequence[Output], options: Options, planned: Host) -> CaseResult:
@@ -102,29 +102,15 @@ def _with_rows(result: CaseResult, outputs: Sequence[Output], options: Options, 
         is_good = status == "ok" or ("rank" in output.line and output.line["status"] == "ok" and not output.fault)
         notices = notices + output.notices * is_good
         for source, found in output.found.items():
-            reading = to_reading(source, found, own, repeats)
+            reading = hide_secrets(to_reading(source, found, own, repeats))
             rows += reading.rows if is_good else []
             rejected += reading.rejected
             rejected += [] if is_good else [Rejection(row, f"its case ended as {status}") for row in reading.rows]
             notices = notices + reading.notices
     if any(row["unit"] is None and row["better"] is None for row in rows):
         notices = [*notices, "its results have no unit or direction; give the entry `unit` or `better`"]
-    named = [f"{result.outcome.entry}: {notice}" for notice in dict.fromkeys(notices)]
+    named = [scrub(f"{result.outcome.entry}: {notice}") for notice in dict.fromkeys(notices)]
     return replace(result, rows=rows, rejected=rejected, notices=named)
-
-
-def _without_secrets(result: CaseResult) -> CaseResult:
-    outcome = Outcome.model_validate(scrub_all(result.outcome.model_dump()))
-    rejected = [Rejection(scrub_all(each.row), scrub(each.reason)) for each in result.rejected]
-    return CaseResult(outcome, scrub_all(result.rows), rejected, scrub_all(result.notices), result.files)
-
-
-def scrub_all(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: item if key == "run_id" else scrub_all(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [scrub_all(item) for item in value]
-    return scrub(value) if isinstance(value, str) else value
 
 
 def _of_host(planned: Host, seen: Json) -> Json:

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
 
 from nightbench.errors import InputError
 from nightbench.names import digest
 from nightbench.readers import Files
 from nightbench.readers.found import Options
+from nightbench.readers.hiding import hide_secrets
 from nightbench.readers.rows import Reading
 from nightbench.redaction import scrub
 from nightbench.reports.text import counted
@@ -27,7 +27,6 @@ from nightbench.validation import annotate, faults
 
 _MOST_DRIFT_NOTICES = 10
 _GROUP_ROWS, _GROUP_SECONDS = 20_000, 4
-_FREE_TEXT = ("suite", "variant", "benchmark", "provider", "params", "device", "node", "source")
 
 
 @dataclass
@@ -69,26 +68,11 @@ def ingest(store: Store, files: Files, replace: bool) -> Iterator[Imported]:
 
 
 def without_secrets(files: Files) -> Iterator[tuple[str, Reading | InputError]]:
-    """A file may quote a credential or a signed address, in a parameter or in a line that is refused."""
     for source, reading in files:
-        if isinstance(reading, InputError):
-            yield scrub(source), InputError(scrub(str(reading)))
-            continue
-        texts = {row[column] or "" for column in _FREE_TEXT for row in reading.rows}
-        texts |= {value for row in reading.rows for value in row["environment"].values()}
-        if scrub(joined := "\n".join(texts)) != joined:  # one look at the distinct texts spares nearly every file
-            reading.rows = _scrubbed(reading.rows)
-        reading.rejected = [Rejection(_scrubbed(each.row), scrub(each.reason)) for each in reading.rejected]
-        reading.notices = _scrubbed(reading.notices)
-        yield scrub(source), reading
-
-
-def _scrubbed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: item if key == "run_id" else _scrubbed(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_scrubbed(item) for item in value]
-    return scrub(value) if isinstance(value, str) else value
+        yield (
+            scrub(source),
+            InputError(scrub(str(reading))) if isinstance(reading, InputError) else hide_secrets(reading),
+        )
 
 
 def exit_status(files: Sequence[Imported]) -> int:

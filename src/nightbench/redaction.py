@@ -15,6 +15,7 @@ import zlib
 from collections.abc import Iterator
 from io import BufferedIOBase
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote
 
 MASK = "REDACTED"  # plain letters mean nothing to JSON, Markdown, a URL or a glob
@@ -75,6 +76,15 @@ def scrub(text: str) -> str:
     data = text.encode(errors="surrogatepass")
     clean = _scrub(data, _own_secrets())
     return text if clean is data else clean.decode(errors="surrogatepass")
+
+
+def scrub_all(value: Any) -> Any:
+    """Each text in nested lists and mappings."""
+    if isinstance(value, dict):
+        return {key: scrub_all(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [scrub_all(item) for item in value]
+    return scrub(value) if isinstance(value, str) else value
 
 
 def scrubbed_copy(path: Path, scratch: Path) -> Path:

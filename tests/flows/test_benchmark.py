@@ -168,7 +168,8 @@ def test_a_resume_runs_only_what_was_missing(cli, suite, tmp_path):
     marker = str(tmp_path / "killed")
     kill_job_once = f"import os\nif not os.path.exists({marker!r}): os.mkdir({marker!r}); os.kill(os.getppid(), 9)"
     path = suite(first=EMIT, lost=f"{EMIT}\n{kill_job_once}")
-    assert cli("run", path, "--run-id", "r1", "--json").lines[0]["cases"] == {"ok": 1, "missing": 1}
+    first = cli("run", path, "--run-id", "r1", "--set", "backend.retries=0", "--json")
+    assert first.lines[0]["cases"] == {"ok": 1, "missing": 1}
     answer = cli("run", path, "--run-id", "r1", "--json")
     assert (answer.status, answer.lines[0]["cases"]) == (0, {"ok": 2})
     assert [row["benchmark"] for row in cli("query", "--json").lines] == ["first", "lost"]

@@ -1,5 +1,6 @@
 """Retries and deadlines, with a scripted back end and a clock that needs no waiting."""
 
+import itertools
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -95,9 +96,7 @@ def test_a_lost_job_is_retried_with_back_off_and_then_missing(night):
     run = night(lambda *_: "lost", backend={"retries": 3, "retry_delay": 20})
     (result,) = through(run)
     (starts,) = run.fake.starts.values()
-    assert [later - earlier for earlier, later in zip(starts, starts[1:], strict=False)] == pytest.approx(
-        [20, 40, 80], abs=8
-    )
+    assert [later - earlier for earlier, later in itertools.pairwise(starts)] == pytest.approx([20, 40, 80], abs=8)
     assert result.outcome.status == "missing"
     assert result.outcome.reason.startswith("its job was lost 4 times: the script says so")
 

@@ -23,15 +23,15 @@ _OTHER_COLOURS = ("#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#666666", "#F0E44
 MOST_PANELS = 4
 MOST_BARS = 240
 _BAR_INCHES = 0.22
-_STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
+STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 
 
 def provider_colours(tables: Sequence[Results]) -> dict[str, str]:
     others = sorted({line.provider for table in tables for line in table.lines} - _OWN_COLOURS.keys())
-    return _OWN_COLOURS | dict(zip(others, _colours(), strict=False))
+    return _OWN_COLOURS | dict(zip(others, palette(), strict=False))
 
 
-def _colours() -> Iterator[str]:
+def palette() -> Iterator[str]:
     yield from _OTHER_COLOURS
     for step in itertools.count():
         # The golden ratio keeps each hue far from the last few. Darker or paler, they differ from those above too.
@@ -51,16 +51,16 @@ def draw(results: Results, colours: dict[str, str], caption: str) -> Figure:
         )
     if flags := sorted({flag for line in results.lines for flag in line.flags}):
         notes.append(f"* flagged: {', '.join(flags)}")
-    labels = [_wrapped(shape, 44) for shape in shapes]
+    labels = [wrapped(shape, 44) for shape in shapes]
     label_lines = max(label.count("\n") + 1 for label in labels)
     shape_inches = max(_BAR_INCHES * (len(providers) + 0.5), 0.16 * label_lines)
     width = max(7, 3.1 * len(measures) + 0.075 * min(44, max(map(len, shapes))))
-    subtitle = "\n".join(_wrapped(note, int(width * 13)) for note in notes if note)
+    subtitle = "\n".join(wrapped(note, int(width * 13)) for note in notes if note)
     height = 1.5 + 0.17 * subtitle.count("\n") + shape_inches * len(shapes)
-    with mpl.rc_context(_STYLE):
+    with mpl.rc_context(STYLE):
         chart = Figure(figsize=(width, height + 0.3), dpi=110, layout="constrained")
         body = chart.subfigures(1, 1, squeeze=False)[0, 0]
-        chart.suptitle(_wrapped(results.benchmark, 70), x=0.01, ha="left", fontsize=13, fontweight="bold")
+        chart.suptitle(wrapped(results.benchmark, 70), x=0.01, ha="left", fontsize=13, fontweight="bold")
         body.suptitle(subtitle, x=0.01, ha="left", fontsize=9, color="#444444")
         panels = body.subplots(1, len(measures), sharey=True, squeeze=False)[0]
         for panel, measure in zip(panels, measures, strict=True):
@@ -70,14 +70,14 @@ def draw(results: Results, colours: dict[str, str], caption: str) -> Figure:
         if any(providers):
             swatches = [Patch(color=colours[name]) for name in providers]
             # matplotlib hides a label that starts with an underscore.
-            names = [f" {_wrapped(name or '(none)', 30)}" for name in providers]
+            names = [f" {wrapped(name or '(none)', 30)}" for name in providers]
             chart.legend(swatches, names, loc="outside lower center", ncols=min(len(names), 4), frameon=False)
     return chart
 
 
 def to_png(chart: Figure) -> bytes:
     image = io.BytesIO()
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+    with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # drawn as a box; the tables have the text
         chart.savefig(image, format="png")
     return image.getvalue()
@@ -97,7 +97,7 @@ def _draw_panel(panel: Axes, results: Results, measure: Measure, shapes: list[st
         texts = [figure(line.values[measure]) + ("*" if line.flags else "") for line in lines]
         panel.bar_label(bars, texts, padding=3, fontsize=8)
     direction = f"\n{measure.better} is better" if measure.better else ""
-    panel.set_title(_wrapped(measure.title, 36) + direction, loc="left", fontsize=9.5)
+    panel.set_title(wrapped(measure.title, 36) + direction, loc="left", fontsize=9.5)
     panel.margins(x=0.24)
     panel.locator_params(axis="x", nbins=4)
     panel.tick_params(axis="y", length=0)
@@ -105,5 +105,5 @@ def _draw_panel(panel: Axes, results: Results, measure: Measure, shapes: list[st
     panel.set_axisbelow(True)
 
 
-def _wrapped(text: str, width: int) -> str:
+def wrapped(text: str, width: int) -> str:
     return textwrap.fill(printable(text), width, max_lines=4, placeholder=" ...")

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from nightbench.reports.charts import _STYLE, _colours, _wrapped
+from nightbench.reports.charts import STYLE, palette, wrapped
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "eps")
 _MARKERS = "os^Dv"  # a second cue, beside the colour
@@ -37,16 +37,16 @@ class Scaling:
 
 def draw(scaling: Scaling) -> Figure:
     """A mark for each point, and a line through each count's median."""
-    names = [f" {_wrapped(name, 36)}" for name in scaling.series]  # matplotlib hides a leading underscore
+    names = [f" {wrapped(name, 36)}" for name in scaling.series]  # matplotlib hides a leading underscore
     legend_lines = math.ceil(sum(name.count("\n") + 1 for name in names) / _LEGEND_COLUMNS)
-    with mpl.rc_context(_STYLE):
+    with mpl.rc_context(STYLE):
         chart = Figure(figsize=(10, 4.6 + 0.22 * legend_lines), dpi=110, layout="constrained")
         body = chart.subfigures(1, 1, squeeze=False)[0, 0]
-        chart.suptitle(_wrapped(scaling.title, 90), x=0.01, ha="left", fontsize=13, fontweight="bold")
-        body.suptitle(_wrapped(scaling.caption, 140), x=0.01, ha="left", fontsize=9, color="#444444")
+        chart.suptitle(wrapped(scaling.title, 90), x=0.01, ha="left", fontsize=13, fontweight="bold")
+        body.suptitle(wrapped(scaling.caption, 140), x=0.01, ha="left", fontsize=9, color="#444444")
         in_all, for_each = body.subplots(1, 2)
         handles = []
-        for points, colour, marker in zip(scaling.series.values(), _colours(), itertools.cycle(_MARKERS)):
+        for points, colour, marker in zip(scaling.series.values(), palette(), itertools.cycle(_MARKERS)):
             _plot(in_all, points, colour, marker)
             _plot(for_each, [(count, rate / count) for count, rate in points], colour, marker)
             handles.append(Line2D([], [], color=colour, marker=marker))
@@ -66,7 +66,7 @@ def draw(scaling: Scaling) -> Figure:
 
 def to_image(chart: Figure, format: str) -> bytes:
     image = io.BytesIO()
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+    with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # drawn as a box; the table has the text
         chart.savefig(image, format=format)
     return image.getvalue()
@@ -93,7 +93,7 @@ def _label(panel: Axes, counts: Sequence[int], title: str, x_title: str, y_title
         axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     panel.set_title(title, loc="left", fontsize=9.5)
-    panel.set(xlabel=x_title, ylabel=_wrapped(y_title, 50), axisbelow=True)
+    panel.set(xlabel=x_title, ylabel=wrapped(y_title, 50), axisbelow=True)
     panel.grid(color="#e5e5e5")
 
 

@@ -31,6 +31,10 @@ class StoreError(InputError):
     """The store is down, full or refusing."""
 
 
+class StoreDown(StoreError):
+    """It may come back by itself."""
+
+
 class Store:
     """Names are relative to its root. Nothing is cached, and threads may share one."""
 
@@ -132,7 +136,8 @@ class Store:
         except Exception as error:  # each library has errors of its own
             if is_passing(error) and not has_just_failed:
                 self._gave_up_at = time.monotonic()
-            raise StoreError(scrub(f"the store {self.url()} {explain(error, self._service)}")) from None
+            kind = StoreDown if is_passing(error) else StoreError
+            raise kind(scrub(f"the store {self.url()} {explain(error, self._service)}")) from None
 
 
 def _waves(names: list[str]) -> list[list[str]]:
