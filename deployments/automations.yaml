@@ -90,3 +90,18 @@ automations:
     actions:
       # Under this name alone, Prefect cancels a waiting run at once, with no worker's help.
       - {type: change-flow-run-state, state: SCHEDULED, name: Resuming, message: Resuming after a crash.}
+
+  - name: "nightbench: keep a cancelled run cancelled"
+    description: A flow that crashes while it is being cancelled forces its run to Crashed, which would resume it.
+    trigger:
+      type: event
+      posture: Reactive
+      match: *runs
+      match_related: *ours
+      for_each: [prefect.resource.id]
+      after: [prefect.flow-run.Cancelling]
+      expect: [prefect.flow-run.AwaitingResume]
+      threshold: 1
+      within: 300
+    actions:
+      - {type: change-flow-run-state, state: CANCELLED, message: It crashed while it was being cancelled.}

@@ -13,6 +13,8 @@ definitions:
   work_pool: &pool
     name: nightbench
     job_variables:
+      # Logs go to the UI only. A flow that printed through its worker would crash at its first line after that died.
+      stream_output: false
       env:
         DO_NOT_TRACK: "1"
         PREFECT_FLOWS_HEARTBEAT_FREQUENCY: "30"

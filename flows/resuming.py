@@ -31,7 +31,7 @@ def register_automations(api: httpx.Client, silence_s: int | None = None) -> Non
 
 def recover_runs(api: httpx.Client) -> None:
     """For a server that has just started: events that were in its memory never reached the automations."""
-    _, retry, _ = _shipped()
+    _, retry, *_ = _shipped()
     (action,) = retry["actions"]
     unfinished = {"tags": {"all_": [_TAG]}, "state": {"type": {"any_": ["PENDING", "RUNNING", "CRASHED"]}}}
     for run in _post(api, "/flow_runs/filter", {"flow_runs": unfinished, "sort": "EXPECTED_START_TIME_DESC"}):

@@ -56,6 +56,7 @@ def serve_locally(port: int, parameters: Mapping[str, str], schedule: Schedule, 
     address = f"http://127.0.0.1:{port}"
     env = os.environ | {"PREFECT_API_URL": f"{address}/api", "PREFECT_SERVER_UI_API_URL": f"{address}/api"}
     env.setdefault("PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT", "false")
+    env.setdefault("PREFECT_SERVER_EVENTS_CAUSAL_ORDERING", "nightbench.flows.ordering")
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:

@@ -62,6 +62,14 @@ def create(cluster, job):
     return cluster.post(JOBS, json=job, params={"fieldValidation": "Strict"})
 
 
+def create_pod(cluster, job):
+    """As the Job controller would. Only a pod is held to the namespace's security standard."""
+    metadata = {"generateName": "run-", "labels": job["spec"]["template"]["metadata"]["labels"]}
+    answer = cluster.post("/api/v1/namespaces/nightbench/pods", json={"metadata": metadata, "spec": pod_of(job)})
+    assert answer.status_code == 201, answer.text
+    return answer.json()
+
+
 @pytest.fixture(scope="module")
 def cluster_folder(tmp_path_factory):
     return tmp_path_factory.mktemp("kubernetes")
@@ -127,14 +135,9 @@ def test_the_deployments_are_those_of_the_process_pool():
 def test_the_api_server_accepts_the_job_and_its_pod(cluster, resource, variables):
     answer = create(cluster, render(resource, **variables))
     assert (answer.status_code, answer.headers.get("warning")) == (201, None), answer.text
-    # What the Job controller would send. Only a pod meets the namespace's security standard.
-    pod = {"metadata": {"generateName": "run-"}, "spec": pod_of(answer.json())}
-    answer = cluster.post("/api/v1/namespaces/nightbench/pods", json=pod)
-    assert answer.status_code == 201, answer.text
-    assert answer.json()["spec"]["containers"][0]["resources"]["requests"][resource] == str(
-        variables.get("gpu_count", 1)
-    )
-    assert answer.json()["status"]["qosClass"] == "Guaranteed"
+    pod = create_pod(cluster, answer.json())
+    assert pod["spec"]["containers"][0]["resources"]["requests"][resource] == str(variables.get("gpu_count", 1))
+    assert pod["status"]["qosClass"] == "Guaranteed"
 
 
 @pytest.mark.parametrize(
@@ -145,7 +148,7 @@ def test_the_api_server_refuses_a_broken_job(cluster, variables, complaint):
     assert (answer.is_client_error, complaint in answer.text) == (True, True), answer.text
 
 
-def test_a_worker_turns_a_flow_run_into_a_job(cluster, cluster_folder, served, tmp_path):
+def test_a_worker_turns_a_flow_run_into_a_job_and_sees_its_pod_wait(cluster, cluster_folder, served, tmp_path):
     prefect, pool = [sys.executable, "-m", "prefect", "--no-prompt"], "nightbench-kubernetes"
     # Under another name, because the shared server has the process pool's deployments.
     deployments = (ROOT / "deployments/kubernetes.yaml").read_text().replace("name: manual", "name: in-a-pod")
@@ -168,8 +171,11 @@ def test_a_worker_turns_a_flow_run_into_a_job(cluster, cluster_folder, served, t
             with daemon([*prefect, "worker", "start", "--pool", pool], log, env=env) as worker:
                 eventually(lambda: cluster.get(JOBS, params=ours).json()["items"] or worker.poll() is not None)
                 assert worker.poll() is None, log.read_text()
+                (job,) = cluster.get(JOBS, params=ours).json()["items"]
+                create_pod(cluster, job)
+                # The state that exempts a pod which is waiting for a GPU from the silence limit.
+                eventually(lambda: api.get(f"/flow_runs/{run['id']}").json()["state_name"] == "InfrastructurePending")
         finally:
             api.delete(f"/flow_runs/{run['id']}")
-    (job,) = cluster.get(JOBS, params=ours).json()["items"]
     assert pod_of(job)["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == "2"
     assert env_of(job)["PREFECT__FLOW_RUN_ID"] == run["id"]

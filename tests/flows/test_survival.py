@@ -32,6 +32,7 @@ def stand_ins(serve):
         "cancelling": ["PENDING", "RUNNING", "CANCELLING"],
         "foreign_mute": ["PENDING", "RUNNING"],
         "foreign_crashed": ["PENDING", "CRASHED"],
+        "crashed_in_cancelling": ["PENDING", "RUNNING", "CANCELLING"],
         "queued": ["PENDING"],
         "hopeless": [],
     }
@@ -39,6 +40,7 @@ def stand_ins(serve):
     for name, states in lives.items():
         runs[name].set_state(*states)
     runs["queued"].set_state("PENDING", name="InfrastructurePending")
+    runs["crashed_in_cancelling"].set_state("CRASHED", force=True)  # as Prefect's engine does
     for crash in range(1, 6):
         runs["hopeless"].set_state("SCHEDULED", "PENDING", "CRASHED")
         runs["hopeless"].reaches("AwaitingResume", crash)
@@ -55,9 +57,7 @@ def night(tmp_path_factory, bare_python):
     with Serve(tmp_path_factory.mktemp("night"), bare_python, NIGHTBENCH_SILENCE_S="45") as serve:
         serve.start()
         seen = SimpleNamespace(serve=serve, automations=automations(serve))
-        runs = seen.runs = {name: serve.run(name) for name in ("killed", "silent", "cancelled")}
-        # With its output piped to the worker, it would crash at its first log line after the worker's death.
-        runs["healthy"] = serve.run("healthy", stream_output=False)
+        runs = seen.runs = {name: serve.run(name) for name in ("healthy", "killed", "silent", "cancelled")}
         eventually(lambda: all(run.job_is_running() for run in serve.runs))
 
         runs["killed"].flow().kill()
@@ -77,7 +77,9 @@ def night(tmp_path_factory, bare_python):
         for name in ("killed", "healthy"):
             runs[name].reaches("Completed")
 
+        runs["straddling"] = FlowRun(serve, serve.ask("GET", "/deployments/name/stand-in/ours")["id"])
         serve.child("server").kill()
+        runs["straddling"].set_state("PENDING", "CRASHED")
         runs["silent"].reaches("Running", 2)
         seen.job_survived = runs["silent"].job_is_running()
         runs["silent"].release()
@@ -102,6 +104,10 @@ def test_cancelling_ends_the_job_for_good(night):
     run = night.runs["cancelled"]
     assert run.history() == ["Scheduled", *ATTEMPT, "Cancelling", "Cancelled"]
     assert (len(run.starts()), run.job_is_running()) == (1, False)
+
+
+def test_a_run_that_crashes_while_it_is_cancelled_is_not_resumed(night):
+    assert night.runs["crashed_in_cancelling"].history()[-4:] == ["Cancelling", *RESUME[:2], "Cancelled"]
 
 
 @pytest.mark.parametrize(("name", "states"), [("stuck", ["Pending"]), ("mute", ["Pending", "Running"])])
@@ -131,8 +137,13 @@ def test_the_sixth_crash_is_final_even_for_a_run_that_never_started(night):
     assert (history.count("Crashed"), history.count("AwaitingResume"), history[-1]) == (6, 5, "Crashed")
 
 
+def test_a_crash_just_after_a_restart_does_not_wait_for_the_old_servers_events(night):
+    night.runs["straddling"].reaches("Resuming")
+    assert night.runs["straddling"].history() == ["Scheduled", "Pending", *RESUME]
+
+
 def test_a_restart_leaves_the_automations_as_they_are(night):
-    assert (len(night.automations), automations(night.serve)) == (3, night.automations)
+    assert (len(night.automations), automations(night.serve)) == (4, night.automations)
 
 
 def test_the_sweep_gets_the_store_of_serve_and_keeps_its_own_schedule(night):

@@ -89,8 +89,8 @@ class Serve:
         assert answer.is_success, answer.text
         return answer.json() if answer.content else None
 
-    def run(self, name, **variables):
-        self.runs.append(Run(self, name, variables))
+    def run(self, name):
+        self.runs.append(Run(self, name))
         return self.runs[-1]
 
 
@@ -111,15 +111,16 @@ class FlowRun:
         except AssertionError:
             raise AssertionError(f"no {name} in {self.history()}:\n{self.serve.log.read_text()[-5000:]}") from None
 
-    def set_state(self, *kinds, name=None):
+    def set_state(self, *kinds, name=None, force=False):
         for kind in kinds:
-            self.serve.ask("POST", f"/flow_runs/{self.id}/set_state", {"state": {"type": kind, "name": name}})
+            body = {"state": {"type": kind, "name": name}, "force": force}
+            self.serve.ask("POST", f"/flow_runs/{self.id}/set_state", body)
 
 
 class Run(FlowRun):
     """A real run of `benchmark/manual`, with one job."""
 
-    def __init__(self, serve, name, variables):
+    def __init__(self, serve, name):
         self.folder, self._flows = serve.folder / name, []
         write(self.folder / "job.py", JOB)
         entry = f"{{command: python job.py {self.folder}, files: job.py}}"
@@ -129,7 +130,7 @@ class Run(FlowRun):
             serve.ask("GET", "/deployments/name/benchmark/manual")["id"],
             parameters={"suite": str(suite), "store": str(self.folder / "results")},
             # Device locks are in TMPDIR, so each run has a device to itself.
-            job_variables={"env": {"TMPDIR": str(self.folder)}, **variables},
+            job_variables={"env": {"TMPDIR": str(self.folder)}},
         )
 
     def starts(self):
