@@ -13,7 +13,7 @@ from nightbench.store.files import Store
 from nightbench.store.query import query
 from support import ROOT, wait_for, write
 
-STAGES = {"plan", "submit", "poll", "parse", "validate", "report", "publish"}
+STAGES = {"plan", "sweep", "submit", "poll", "parse", "validate", "report", "publish"}
 
 
 @pytest.fixture
