@@ -2,6 +2,8 @@
 PYTHON ?= python3
 DEVICE ?= auto
 VENV ?= .venv
+# Test processes. Many tests wait for a server, so more than the cores pays.
+JOBS ?= 3
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
@@ -14,7 +16,7 @@ serve: $(VENV)/installed
 	@$(BIN)/nightbench serve $(ARGS)
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

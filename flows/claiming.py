@@ -46,12 +46,13 @@ def in_charge(plan: Plan, store: Store, began: datetime) -> Iterator[Charge]:
         jobs = Dispatcher(plan, store, tenure.began, say)
         try:
             yield Charge(jobs, cancelled)
-        except (KeyboardInterrupt, TerminationSignal, RunCancelled) as stop:
+        except BaseException as stop:
+            is_signal = isinstance(stop, KeyboardInterrupt | TerminationSignal)
             with _undisturbed():
                 # A worker that restarts, or a pod that is evicted, sends the same signal as a cancellation.
-                if cancelled.is_set() or not has_worker or is_cancelled(own_id):
+                if cancelled.is_set() or (is_signal and (not has_worker or is_cancelled(own_id))):
                     tenure.close(jobs.stop_strays())
-                if isinstance(stop, RunCancelled):
+                if cancelled.is_set() and not is_signal:
                     _confirm_cancellation(own_id)
             raise
         tenure.close(is_clear := jobs.stop_strays())

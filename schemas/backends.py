@@ -64,7 +64,9 @@ def _with_kind(value: object) -> object:
     kind = str(given.get("kind", "local")).strip().lower()
     if f"[{kind}]" not in SETTINGS:
         if kind in ("kubernetes", "k8s"):
-            raise ValueError("on Kubernetes the whole flow runs in a pod, with `backend: local`; see docs/prefect.md")
+            raise ValueError(
+                "on Kubernetes the whole flow runs in a pod, with `backend: local`; see docs/kubernetes.md"
+            )
         raise ValueError(f"'{given['kind']}' is not known; {suggest(kind, (tag[1:-1] for tag in SETTINGS))}")
     return {**given, "kind": kind}
 

@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 
 from nightbench.store.files import Store
 from nightbench.store.query import query
+from services import require
 from support import ROOT, wait_for, write
 
 STAGES = {"plan", "sweep", "submit", "poll", "parse", "validate", "report", "publish"}
@@ -96,10 +97,9 @@ def submit(page):
 
 def test_a_run_from_the_form_shows_its_artifacts(served, api):
     playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
+    require("chromium")
     with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=chromium).new_page()
+        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.route("**/*", lambda route: route.continue_() if served.address in route.request.url else route.abort())
         page.goto(f"{served.address}/v2/deployments/deployment/{deployment(api, 'manual')['id']}/run")
         boxes = page.get_by_role("tabpanel", name="Form").get_by_role("textbox")
@@ -122,8 +122,7 @@ def test_the_shipped_schedule_is_nightly():
 
 
 def test_the_github_recipe_passes_actionlint():
-    if not shutil.which("actionlint"):
-        pytest.skip("actionlint is not installed")
+    require("actionlint")
     done = subprocess.run(["actionlint", ROOT / "deployments/github-actions.yml"], capture_output=True, check=False)
     assert done.returncode == 0, done.stdout
 

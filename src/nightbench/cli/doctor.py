@@ -6,6 +6,7 @@ import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from importlib.metadata import distributions
 from pathlib import Path
 
 from nightbench.backends.staging import probe_host
@@ -19,13 +20,20 @@ from nightbench.store.files import Store
 
 Finding = tuple[str, object, str]  # a subject, what was found (false if nothing), and what to do about it
 
+_CLOUD_LIBRARIES = (
+    ("Azure ML jobs", "azure-ai-ml", "azure"),
+    ("report azureml", "azureml-core", "azureml-report"),
+    ("store on Azure", "adlfs", "azure"),
+    ("store on S3", "s3fs", "s3"),
+)
+
 
 def doctor(arguments: Namespace) -> int:
     python = shutil.which(arguments.python or sys.executable)
     if python is None:
         raise InputError(f"--python {arguments.python}: not a program")
     host = probe_host(str(Path(python).absolute()), "auto")
-    findings = [*_machine(host, load_devices(Store(arguments.store))), *_benchmarks(host)]
+    findings = [*_machine(host, load_devices(Store(arguments.store))), *_benchmarks(host), *_clusters()]
     if arguments.json:
         for subject, found, remedy in findings:
             print(json.dumps({"subject": subject, "ok": bool(found), "found": found or "", "remedy": remedy}))
@@ -67,6 +75,13 @@ def _benchmarks(host: Host) -> Iterator[Finding]:
             remedies = [f"{provider} needs {lacks[provider]}" for provider in providers if lacks.get(provider)]
             remedies += ["h2d and d2h need a GPU"] if name == "copy" and not gpu else []
             yield name, ", ".join(provider for provider in providers if not lacks.get(provider)), "; ".join(remedies)
+
+
+def _clusters() -> Iterator[Finding]:
+    yield _finding("Slurm", shutil.which("sbatch"), "for `backend: slurm`, run on a submit host")
+    installed = {each.name.replace("_", "-"): each.version for each in distributions()}
+    for subject, library, extra in _CLOUD_LIBRARIES:
+        yield _finding(subject, installed.get(library), f"pip install '.[{extra}]'")
 
 
 def _compiler() -> str | None:

@@ -81,13 +81,17 @@ class JobFolder:
         paths = filter(Path.is_file, work.glob(pattern))
         return [path for path in paths if _stamp(path) != _stamp(self.inputs / path.relative_to(work))]
 
-    def finish(self) -> None:
-        repeats, paths = self.repeats(), self.logs()
+    def results(self) -> list[Path]:
+        """With each repeat's output, which is read even if it is empty."""
+        repeats, paths = self.repeats(), []
         for case in self.read_spec()["cases"]:
-            for line in repeats.get(case["id"], {}).values():
-                paths += [
-                    path for each in case["settings"]["outputs"] for path in self.written(line.get("place", ""), each)
-                ]
+            for place in (line.get("place", "") for line in repeats.get(case["id"], {}).values()):
+                paths += [path for pattern in case["settings"]["outputs"] for path in self.written(place, pattern)]
+                paths += filter(Path.exists, [JobFolder(self.path / place).stdout])
+        return paths
+
+    def finish(self) -> None:
+        paths = [*self.logs(), *self.results()]
         _write_json(self.done, {str(path.relative_to(self.path)): path.stat().st_size for path in paths})
 
     def manifest(self) -> dict[str, int] | None:

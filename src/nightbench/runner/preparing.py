@@ -44,7 +44,7 @@ def note_host(folder: JobFolder, env: Mapping[str, str]) -> None:
         raise SystemExit(host["unavailable"])
     if (kind := host.get("kind", spec["device"])) != spec["device"]:
         folder.write_spec(spec | {"device": kind})
-    if ids := {**os.environ, **env}.get(VISIBLE_DEVICES.get(kind) or ""):
+    if kind in VISIBLE_DEVICES and (ids := {**os.environ, **env}.get(VISIBLE_DEVICES[kind])):
         host["environment"] = host.get("environment", {}) | {"gpu_ids": ids}
     folder.note_host(host)
 

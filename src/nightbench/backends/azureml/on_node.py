@@ -79,19 +79,10 @@ class _Saver:
         with tarfile.open(archive, "w:gz", compresslevel=1, dereference=True) as tar:
             # The journal goes first, so whatever it says has ended is whole in the files that follow.
             tar.add(folder.journal, folder.journal.name)
-            paths = {folder.spec, *folder.logs(), *_results(folder)} - {folder.journal}
+            results = (path for path in folder.results() if Path(os.path.normpath(path)).is_relative_to(folder.path))
+            paths = {folder.spec, *folder.logs(), *results} - {folder.journal}
             for path in [*sorted(paths), *([folder.done] if is_last and folder.done.exists() else [])]:
                 tar.add(path, os.path.relpath(path, folder.path))
-
-
-def _results(folder: JobFolder) -> list[Path]:
-    """With each repeat's output, which is read even if it is empty."""
-    repeats, paths = folder.repeats(), []
-    for case in folder.read_spec()["cases"]:
-        for place in (line.get("place", "") for line in repeats.get(case["id"], {}).values()):
-            paths += [path for pattern in case["settings"]["outputs"] for path in folder.written(place, pattern)]
-            paths += filter(Path.exists, [JobFolder(folder.path / place).stdout])
-    return [path for path in paths if Path(os.path.normpath(path)).is_relative_to(folder.path)]
 
 
 def _restore(mount: Path) -> JobFolder:
