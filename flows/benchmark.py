@@ -1,5 +1,7 @@
 """The nightly pipeline."""
 
+from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -37,6 +39,10 @@ class Published:
     run_id: str
     folder: str
     report: Report
+
+
+# Is told before Prefect is, which may no longer answer.
+WITNESS: ContextVar[Callable[[Published], None]] = ContextVar("witness", default=lambda _: None)
 
 
 class RunFailed(Exception):
@@ -91,6 +97,7 @@ def benchmark(
                 raise InputError(f"{error}. The results are kept: --run-id {plan.run_id} publishes them") from None
 
     published = Published(plan.run_id, destination.url(run_folder(plan.run_id)), report)
+    WITNESS.get()(published)
     if not all_well(report.outcomes):
         raise RunFailed(published)
     return published

@@ -11,8 +11,8 @@ from datetime import datetime
 
 import httpx
 from prefect import get_client
+from prefect.context import FlowRunContext
 from prefect.exceptions import Abort, ObjectNotFound, TerminationSignal
-from prefect.runtime import deployment, flow_run
 from prefect.states import Cancelled
 
 from nightbench.schemas.plan import Plan
@@ -41,7 +41,9 @@ class Charge:
 
 @contextlib.contextmanager
 def in_charge(plan: Plan, store: Store, began: datetime) -> Iterator[Charge]:
-    own_id, has_worker = flow_run.id, bool(deployment.id)
+    context = FlowRunContext.get()  # prefect.runtime would ask the server, which may be down
+    assert context and context.flow_run
+    own_id, has_worker = str(context.flow_run.id), bool(context.flow_run.deployment_id)
     with Tenure(plan, store, began, own_id, server_address()).held() as tenure, _listening(own_id) as cancelled:
         jobs = Dispatcher(plan, store, tenure.began, say)
         try:

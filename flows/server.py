@@ -15,7 +15,6 @@ from importlib.resources import files
 from pathlib import Path
 
 import httpx
-from prefect import get_client
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.settings import get_current_settings
 from pydantic import ValidationError
@@ -38,16 +37,6 @@ class Schedule:
 
     cron: str | None
     timezone: str | None
-
-
-def require_api() -> None:
-    """With no server named, Prefect starts a temporary one."""
-    if url := get_current_settings().api.url:
-        with get_client(sync_client=True) as client:
-            if error := client.api_healthcheck():
-                raise InputError(
-                    f"Prefect's server at {url} does not answer ({error}); start it, or unset PREFECT_API_URL"
-                )
 
 
 def serve_locally(port: int, parameters: Mapping[str, str], schedule: Schedule, silence_s: int | None = None) -> int:

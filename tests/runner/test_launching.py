@@ -1,7 +1,6 @@
 """Set-up, variables, repeats and ranks, through real jobs."""
 
 import json
-import shutil
 import subprocess
 import sys
 
@@ -13,6 +12,7 @@ from nightbench.errors import InputError
 from nightbench.planning import Request, plan_run
 from nightbench.runner.folder import JobFolder
 from nightbench.store.files import Store
+from services import require
 from support import write
 
 EMIT = """
@@ -144,8 +144,8 @@ def test_a_rank_that_hangs_is_ended(run):
 
 @pytest.mark.parametrize(("kind", "variable"), [("torch.distributed", "RANK"), ("mpi", "OMPI_COMM_WORLD_RANK")])
 def test_a_launchers_ranks_keep_their_results_apart(run, kind, variable):
-    if kind == "mpi" and not shutil.which("mpirun"):
-        pytest.skip("Open MPI is not installed")
+    if kind == "mpi":
+        require("mpirun")
     script = f"rank = int(os.environ['{variable}']); rank != 1 and emit(10 + rank)"
     mode = {"name": kind, "proc_num": 3, "mca": {"btl": "self"}}
     (result,) = run(script, **launch(mode, python=sys.executable))

@@ -27,6 +27,8 @@ _PREFECT_DEFAULTS = {
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",  # its first start builds a database
     # The terminal gets our own progress. Prefect's log still reaches its UI.
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
+    "PREFECT_INTERNAL_LOGGING_LEVEL": "CRITICAL",
+    "PREFECT_CLIENT_MAX_RETRIES": "3",  # each call to a server that is gone otherwise takes a minute
 }
 
 
@@ -38,20 +40,12 @@ def run(arguments: Namespace) -> int:
     for name, value in _PREFECT_DEFAULTS.items():
         os.environ.setdefault(name, value)
     log.info("Starting Prefect")
-    from nightbench.flows.benchmark import RunFailed, benchmark
-    from nightbench.flows.claiming import RunCancelled
-    from nightbench.flows.server import require_api
+    from nightbench.flows.direct import run_here
 
-    require_api()
     given = {
         name: getattr(arguments, name) for name in ("suite", "tag", "baseline", "run_id", "only", "device", "store")
     }
-    try:
-        published = benchmark(**given, overrides=overrides(arguments))
-    except RunFailed as failure:
-        published = failure.published
-    except RunCancelled:
-        raise KeyboardInterrupt from None
+    published = run_here(**given, overrides=overrides(arguments))
     outcomes = published.report.outcomes
     if arguments.json:
         print(json.dumps({"run_id": published.run_id, "folder": published.folder, "cases": count_statuses(outcomes)}))
