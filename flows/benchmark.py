@@ -1,6 +1,5 @@
 """The nightly pipeline."""
 
-from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -41,8 +40,15 @@ class Published:
     report: Report
 
 
-# Is told before Prefect is, which may no longer answer.
-WITNESS: ContextVar[Callable[[Published], None]] = ContextVar("witness", default=lambda _: None)
+@dataclass
+class Caller:
+    """One in this process, which need not go through Prefect."""
+
+    overrides: dict[str, Any]  # with their secrets, which Prefect would keep among a run's parameters
+    published: Published | None = None  # known even if the server no longer answers
+
+
+CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 
 class RunFailed(Exception):
@@ -78,8 +84,8 @@ def benchmark(
         overrides: Suite keys to change for this run, one on each line, like benchmarks.gemm.matrix.M=[512].
     """
     destination = Store(store)
-    changes = from_text(overrides) if isinstance(overrides, str) else overrides or {}
-    request = Request(_text(run_id) or _own_id(), suite, _text(tag), _text(baseline), only, device, changes)
+    caller = CALLER.get() or Caller(from_text(overrides) if isinstance(overrides, str) else overrides or {})
+    request = Request(_text(run_id) or _own_id(), suite, _text(tag), _text(baseline), only, device, caller.overrides)
 
     with sole_flow(destination, request.run_id, flow_run.id, say):
         began = datetime.now(UTC)
@@ -97,7 +103,7 @@ def benchmark(
                 raise InputError(f"{error}. The results are kept: --run-id {plan.run_id} publishes them") from None
 
     published = Published(plan.run_id, destination.url(run_folder(plan.run_id)), report)
-    WITNESS.get()(published)
+    caller.published = published
     if not all_well(report.outcomes):
         raise RunFailed(published)
     return published

@@ -9,32 +9,33 @@ from prefect import get_client
 from prefect.settings import get_current_settings
 
 from nightbench.errors import InputError
-from nightbench.flows.benchmark import WITNESS, Published, RunFailed, benchmark
+from nightbench.flows.benchmark import CALLER, Caller, Published, RunFailed, benchmark
 from nightbench.flows.claiming import RunCancelled
+from nightbench.redaction import note_variables, scrub_all
 
 log = logging.getLogger(__name__)
 _guards: list[subprocess.Popen[bytes]] = []  # kept, since each acts once its pipe closes
 
 
-def run_here(**parameters: Any) -> Published:
+def run_here(overrides: dict[str, Any], **parameters: Any) -> Published:
     """What is in the store counts, even if Prefect's server is gone by then."""
     _require_server()
-    seen: list[Published] = []
-    token = WITNESS.set(seen.append)
+    note_variables(overrides)
+    token = CALLER.set(caller := Caller(overrides))
     try:
-        published: Published = benchmark(**parameters)
+        published: Published = benchmark(**parameters, overrides=scrub_all(overrides))
         return published
     except RunFailed as failure:
         return failure.published
     except RunCancelled:
         raise KeyboardInterrupt from None
     except httpx.HTTPError as error:
-        if not seen:
+        if not caller.published:
             raise InputError(f"Prefect's server stopped answering ({error}); the same --run-id resumes") from None
         log.warning("Prefect's server stopped answering, and does not know that the run has ended")
-        return seen[0]
+        return caller.published
     finally:
-        WITNESS.reset(token)
+        CALLER.reset(token)
 
 
 def _require_server() -> None:

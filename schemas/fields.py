@@ -16,6 +16,8 @@ _SPAN = r"(\d+(?:\.\d+)?)\s*(min|[smh]|$)\s*"
 
 def to_seconds(value: object) -> float:
     text = str(value).strip().lower()
+    if clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", text):  # as Slurm writes it
+        text = f"{24 * int(clock[1] or 0) + int(clock[2])}h{clock[3]}m{clock[4]}s"
     spans = re.findall(_SPAN, text) if re.fullmatch(f"(?:{_SPAN})+", text) else []
     # `1h30` could mean minutes or seconds.
     if spans and (len(spans) == 1 or spans[-1][1]):

@@ -1,5 +1,5 @@
 from nightbench.collecting import CaseResult, collect
-from nightbench.schemas.plan import Outcome, Plan
+from nightbench.schemas.plan import Case, Outcome, Plan, Target
 from nightbench.supervising.dispatcher import Dispatcher
 from nightbench.tasks.stage import stage
 
@@ -13,9 +13,14 @@ def parse_results(plan: Plan, jobs: Dispatcher) -> list[CaseResult]:
         if job.name in ended:
             fresh = collect(plan, job, *ended[job.name])
         else:
-            why = plan.target_of(job).host.unavailable
-            fresh = [CaseResult(Outcome.of(case, "skipped", why or case.settings.skip)) for case in job.cases]
+            fresh = [CaseResult(_not_submitted(case, plan.target_of(job))) for case in job.cases]
         for result in fresh:
             earlier = jobs.settled.get(result.outcome.id)
             results.append(CaseResult(earlier, files=result.files) if earlier else result)
     return results
+
+
+def _not_submitted(case: Case, target: Target) -> Outcome:
+    """Beside targets that ran, one without its device would else pass for a good night."""
+    why = target.host.unavailable
+    return Outcome.of(case, "missing" if why and target.name else "skipped", why or case.settings.skip)

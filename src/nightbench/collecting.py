@@ -1,7 +1,7 @@
 """Jobs' folders -> rows, logs, and how each case ended."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from nightbench.readers.rows import to_reading
 from nightbench.redaction import scrub
 from nightbench.runner.folder import JobFolder, Json
 from nightbench.schemas.devices import Devices
-from nightbench.schemas.measurement import Rejection, Row
+from nightbench.schemas.measurement import Rejection, Row, key_of
 from nightbench.schemas.plan import Case, Host, Job, Outcome, Plan, Status
 from nightbench.validation import annotate, faults
 
@@ -54,6 +54,7 @@ def _unfinished(job: Job, folder: JobFolder, ended: dict[str, Json], ending: End
 
 def set_aside_bad_rows(results: Sequence[CaseResult], devices: Devices) -> list[CaseResult]:
     """All cases' rows are checked together, since two cases may claim one key."""
+    results = list(_each_series_from_one_target(results))
     reasons = faults([row for result in results for row in result.rows], devices)
     checked, start = [], 0
     for result in results:
@@ -67,6 +68,21 @@ def set_aside_bad_rows(results: Sequence[CaseResult], devices: Devices) -> list[
             outcome = outcome.model_copy(update={"status": "rejected", "reason": reason})
         checked.append(replace(result, outcome=outcome, rows=good, rejected=rejected, notices=result.notices + notices))
     return checked
+
+
+def _each_series_from_one_target(results: Sequence[CaseResult]) -> Iterator[CaseResult]:
+    """Only now is it known that two queues have the same device. The first keeps its rows."""
+    owners: dict[object, str] = {}
+    for result in results:
+        own, rows, rejected = result.outcome.target, [], list(result.rejected)
+        for row in result.rows:
+            if (owner := owners.setdefault(key_of(row), own)) == own:
+                rows.append(row)
+            else:
+                rejected.append(
+                    Rejection(row, f"the target '{owner}' has this device too; give each its own `variant`")
+                )
+        yield replace(result, rows=rows, rejected=rejected)
 
 
 def _case_result(

@@ -27,6 +27,9 @@ from nightbench.store.runs import load_outcomes, load_plan, save_plan
 from nightbench.suite.cases import pack
 from nightbench.suite.loading import SuiteFile
 
+# A wrong partition or account changes nothing about what is measured.
+_MAY_BE_MENDED: Any = {"backend": True, "deadline": True, "targets": {"__all__": {"backend"}}}
+
 
 @dataclass(frozen=True)
 class Request:
@@ -53,7 +56,9 @@ def plan_run(request: Request, store: Store) -> Plan:
         had_rows = any(outcome.status == "ok" for outcome in load_outcomes(store, request.run_id))
         if had_rows and not list_batches(store, request.run_id):
             raise InputError(f"the run '{request.run_id}' was retracted; to measure again, use another --run-id")
-        return _resumed(stored, request)
+        if (resumed := _resumed(stored, request)) != stored:
+            save_plan(store, resumed)
+        return resumed
     if list_batches(store, request.run_id):
         raise InputError(f"{store.url()} holds imported rows of a run '{request.run_id}'; use another --run-id")
     plan = _new_plan(request, {}, partial(run_setup, store=store, run_id=request.run_id))
@@ -85,7 +90,7 @@ def _new_plan(request: Request, devices: Mapping[str, str], set_up: SetUp | None
         suite_file=str(file.path.absolute()) if request.suite else None,
         only=request.only,
         overrides=dict(request.overrides),
-        fingerprint=digest(file.suite.model_dump(exclude_defaults=True)),
+        fingerprint=digest(file.suite.model_dump(exclude_defaults=True, exclude=_MAY_BE_MENDED)),
         targets=targets,
         deadline_s=file.suite.deadline,
         # Unique, so that a store that was emptied never meets an old run's jobs under the same id.
@@ -104,7 +109,7 @@ def _resumed(stored: Plan, request: Request) -> Plan:
             baseline=request.baseline or stored.baseline,
             only=request.only or stored.only,
             device=request.device,
-            overrides=request.overrides or stored.overrides,
+            overrides={**stored.overrides, **request.overrides},
         ),
         {target.name: target.host.kind for target in stored.targets},
     )
@@ -113,7 +118,8 @@ def _resumed(stored: Plan, request: Request) -> Plan:
         "choice of cases": [case.id for case in now.cases] != [case.id for case in stored.cases],
         "tag": now.tag != stored.tag,
         "baseline": now.baseline != stored.baseline,
-        "device": _devices(now) != _devices(stored),
+        "back end": list(map(_where, now.targets)) != list(map(_where, stored.targets)),
+        "device": any(not _is_same_device(old, new) for old, new in zip(stored.targets, now.targets, strict=False)),
     }
     if changed := next((name for name, differs in differences.items() if differs), None):
         raise InputError(
@@ -121,13 +127,23 @@ def _resumed(stored: Plan, request: Request) -> Plan:
             "undo the change, or use another --run-id"
         )
     # This process may be allowed other GPUs than the first was. The stored plan has no secrets, and jobs may need them.
-    targets = [_with_host(old, gpus=new.host.gpus) for old, new in zip(stored.targets, now.targets, strict=True)]
+    targets = [
+        new if old.host.unavailable else _with_host(old, gpus=new.host.gpus).model_copy(update={"backend": new.backend})
+        for old, new in zip(stored.targets, now.targets, strict=True)
+    ]
     jobs = now.jobs if MASK in stored.model_dump_json(include={"jobs"}) else stored.jobs
-    return stored.model_copy(update={"targets": targets, "jobs": jobs})
+    mended = {"targets": targets, "jobs": jobs, "overrides": now.overrides, "deadline_s": now.deadline_s}
+    return stored.model_copy(update=mended)
 
 
-def _devices(plan: Plan) -> list[tuple[str, str]]:
-    return [(target.host.kind, target.host.device) for target in plan.targets]
+def _where(target: Target) -> list[object]:
+    """Elsewhere, its jobs would not be found."""
+    return [getattr(target.backend, key, None) for key in ("kind", "folder", "workspace", "datastore")]
+
+
+def _is_same_device(old: Target, new: Target) -> bool:
+    is_back = bool(old.name and old.host.unavailable)
+    return old.host.kind == new.host.kind and (is_back or old.host.device == new.host.device)
 
 
 def _with_host(target: Target, **changes: object) -> Target:

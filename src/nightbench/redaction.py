@@ -20,6 +20,7 @@ from urllib.parse import quote, unquote
 
 MASK = "REDACTED"  # plain letters mean nothing to JSON, Markdown, a URL or a glob
 
+_NOTED: dict[tuple[str, str], None] = {}
 _LEAST_SECRET = 8  # characters; a shorter value would turn up in ordinary text
 _BLOCK_BYTES = 2**20
 _SNIFFED_BYTES = 8192
@@ -76,6 +77,19 @@ def scrub(text: str) -> str:
     data = text.encode(errors="surrogatepass")
     clean = _scrub(data, _own_secrets())
     return text if clean is data else clean.decode(errors="surrogatepass")
+
+
+def note_variables(content: object, is_env: bool = False) -> None:
+    """From now on, the secrets in any `env` of a suite or of its overrides are hidden like this process's own."""
+    if isinstance(content, list):
+        for item in content:
+            note_variables(item)
+    for key, value in content.items() if isinstance(content, dict) else ():
+        *sections, name = str(key).split(".")
+        if not isinstance(value, str):
+            note_variables(value, name == "env")
+        elif (is_env or sections[-1:] == ["env"]) and "${" not in value and _is_secret(name, value):
+            _NOTED[name, value] = None
 
 
 def scrub_all(value: Any) -> Any:
@@ -160,7 +174,7 @@ def _before_escape(data: bytes, start: int) -> int:
 
 def _own_secrets() -> tuple[bytes, ...]:
     # Decoding the whole environment would cost ten times the rest of a call, so its raw form is the cache's key.
-    return _secrets_of(tuple(getattr(os.environ, "_data", os.environ).items()))
+    return _secrets_of((*getattr(os.environ, "_data", os.environ).items(), *_NOTED))
 
 
 @functools.lru_cache(maxsize=1)

@@ -82,3 +82,10 @@ def test_both_kinds_of_set_up_reach_the_job(plan, tmp_path):
     script = f"import os; assert os.path.exists({str(suites)!r}) and os.path.exists('built')\n{EMIT}"
     run = plan((script, {"setup": "touch built"}), setup=[["touch", str(suites)]]).submit()
     assert statuses(run.finish()) == ["ok"]
+
+
+def test_a_daemon_does_not_outlive_its_job(plan, tmp_path):
+    daemon = "subprocess.Popen(['sleep', '300'], start_new_session=True)"
+    run = plan(f"import subprocess; print({daemon}.pid, file=open({str(tmp_path / 'pid')!r}, 'w'))\n{EMIT}").submit()
+    assert statuses(run.finish()) == ["ok"]
+    wait_for(lambda: not is_alive(*pids_in(tmp_path / "pid")), 10)

@@ -3,6 +3,7 @@ import signal
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from jobs import EMIT, counting, pids_in, statuses, until
@@ -107,5 +108,5 @@ def test_a_job_outlives_its_queue(plan, tmp_path):
 def test_a_killed_runner_leaves_nothing_on_the_device(plan, tmp_path):
     run = plan(with_a_child(tmp_path / "pid")).submit()
     (grandchild,) = wait_for(lambda: pids_in(tmp_path / "pid"))
-    os.kill(*pids_in(run.backend.folder(run.handles[0].job).pid), signal.SIGKILL)
+    psutil.Process(grandchild).parents()[1].kill()
     assert (run.settle(), is_alive(grandchild)) == (["lost"], False)

@@ -4,6 +4,7 @@ import getpass
 import os
 import shutil
 
+import psutil
 import pytest
 
 from jobs import EMIT, counting, pids_in, statuses, until
@@ -46,7 +47,8 @@ def test_the_settings_reach_slurm(plan, slurm, tmp_path):
 
 def test_slurm_shares_the_gpus_out(plan, slurm, tmp_path):
     waiting = f"{until(tmp_path / 'go')}\n{EMIT}"
-    run = plan(waiting, waiting, (EMIT, {"env": {"CUDA_VISIBLE_DEVICES": "1"}}), device="cuda", timeout="9h").submit()
+    picky = EMIT, {"env": {"CUDA_VISIBLE_DEVICES": "1"}}
+    run = plan(waiting, waiting, picky, device="cuda", backend={"time_limit": "1-02:00:00"}).submit()
     wait_for(lambda: run.states() == ["running", "running", "queued"])
     assert "TimeLimit=01:00:00" in shown(slurm, run.handles[0])  # the partition's, which a longer job would never get
     assert "OverSubscribe=NO" in shown(slurm, run.handles[2])
@@ -118,6 +120,29 @@ def test_a_requeued_job_goes_on_from_its_last_repeat(plan, slurm, tmp_path):
     assert ([row["repeat"] for row in result.rows], len(pids_in(pids))) == ([0, 1], 3)
 
 
+@pytest.mark.parametrize("victims", [1, 2], ids=["the runner", "its keeper too"])
+def test_a_benchmark_that_outlives_its_runner_adds_no_row_to_the_retry(plan, tmp_path, victims):
+    def kill():
+        for process in reversed(psutil.Process(*pids_in(pids)).parents()[:victims]):
+            process.kill()
+
+    entry, pids = once_then_well(tmp_path)
+    (result,) = plan(entry).watch((lambda: pids_in(pids), kill))
+    assert (result.outcome.status, len(result.rows), is_alive(pids_in(pids)[0])) == ("ok", 1, False)
+
+
+def test_what_was_suspended_is_measured_again(plan, slurm, tmp_path):
+    def pause():
+        slurm("scontrol", "suspend", job := run.backend.find()[0].id)
+        wait_for(lambda: psutil.Process(*pids_in(pids)).parent().status() == "stopped")
+        slurm("scontrol", "resume", job)
+
+    entry, pids = once_then_well(tmp_path)
+    run = plan(entry, backend={"retries": 0})
+    (result,) = run.watch((lambda: pids_in(pids), pause))
+    assert (result.outcome.status, len(result.rows), len(pids_in(pids))) == ("ok", 1, 2)
+
+
 def test_a_job_that_a_person_cancels_is_not_retried(plan, slurm, tmp_path):
     entry, pids = once_then_well(tmp_path)
     (result,) = plan(entry).watch((pids.exists, slurm.drain))
@@ -156,6 +181,7 @@ def test_what_the_cluster_cannot_hold_is_skipped_and_what_it_refuses_is_missing(
     [
         ({"partition": "gpus"}, "no partition 'gpus'; set backend.partition to one of: "),
         ({"gpu_type": "h100"}, "has no 'h100'; it has gpu:fake:2"),
+        ({"nodes": 2}, "backend.nodes is 2, and the most that Slurm's partition offers is 1"),
         ({"options": "--memory=1G"}, "unrecognized option"),
     ],
 )
@@ -183,7 +209,8 @@ def test_with_accounts(plan, monkeypatch):
         assert (statuses(run.watch()), "MaxSubmit" in run.said[0]) == (["ok", "ok"], True)
 
         run = plan(EMIT, python="no-such-python").submit()
-        wait_for(lambda: "FAILED" in slurm("sacct", "-X", "-j", run.handles[0].id))
+        ended = f"{run.plan.sites[0].prefix}{run.handles[0].job}|FAILED"  # the name may be recorded after the state
+        wait_for(lambda: slurm("sacct", "-nPX", "-o", "JobName,State", "-j", run.handles[0].id) == ended)
         slurm.forget_all()
         assert slurm("squeue", "-h", "--states=all") == ""
         assert run.backend.poll(run.handles)[0].reason == "Slurm says FAILED (exit status 127)"

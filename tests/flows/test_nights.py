@@ -67,6 +67,26 @@ def test_two_targets_give_one_report_and_a_dead_case_costs_itself_alone(cli, sui
     assert list((tmp_path / "results/state/active").iterdir()) == []
 
 
+def test_a_wrong_partition_is_mended_in_a_resume_and_a_doubled_series_is_named(cli, suite, slurm, tmp_path):
+    targets = [{"name": "here"}, {"name": "there", "variant": "b", "backend": {"kind": "slurm", "partition": "gpuu"}}]
+    path = suite({"only": EMIT}, targets=[*targets, {"name": "twin", "backend": "slurm"}])
+    assert cli("run", path, "--run-id", "r1").status == 3
+    assert [case["status"] for case in cases_of(tmp_path)] == ["ok", "missing", "rejected"]
+    assert cases_of(tmp_path)[2]["reason"].endswith("'here' has this device too; give each its own `variant`")
+    cli("run", "--run-id", "r1", "--set", "targets.there.backend.partition=gpu")
+    assert sorted(row["variant"] for row in cli("query", "--json").lines) == ["", "b"]
+    assert "its back end has changed" in cli("run", "--run-id", "r1", "--set", "targets.there.backend.folder=x").err
+
+
+def test_a_target_without_its_device_is_missing_until_it_has_one(cli, suite, tmp_path):
+    write(tmp_path / "lib/torch.py", "class cuda:\n is_available = bool\nxpu, __version__ = cuda, '9'")
+    path = suite({"only": EMIT}, targets=[{}, {"device": "cuda", "env": {"PYTHONPATH": str(tmp_path / "lib")}}])
+    answer = cli("run", path, "--run-id", "r1", "--json")
+    assert (answer.status, answer.lines[0]["cases"]) == (3, {"ok": 1, "missing": 1})
+    (tmp_path / "lib/torch.py").unlink()
+    assert cli("run", "--run-id", "r1", "--json").lines[0]["cases"] == {"ok": 2}
+
+
 def test_a_built_in_benchmark_finds_its_device_on_the_node(cli, slurm):
     answer = cli("run", "--only", "softmax", "--set", "backend=slurm", "--device", "cpu", "--json")
     assert (answer.status, set(answer.lines[0]["cases"])) == (0, {"ok", "skipped"})
@@ -125,12 +145,15 @@ def test_no_secret_reaches_the_store_the_terminal_or_prefect(cli, suite, served,
     token, signature = "hf_Zq81xLmN42pTw7", "Qm9x7Lp2Vd8RtY4wZk1Ns6Hc3Jf5Ga0Eb"
     monkeypatch.setenv("HF_TOKEN", token)
     address = f"https://account.example/data?sv=1&sig={signature}"
-    talk = f"import os, sys; print(sys.argv, os.environ['HF_TOKEN'], file=sys.stderr)\n{EMIT}"
+    names = ["HF_TOKEN", "A_API_KEY", "B_SECRET"]
+    talk = f"import os, sys; print(sys.argv, *map(os.getenv, {names}), file=sys.stderr)\n{EMIT}"
     entries = {
         name: {"command": ["python", "-c", talk + tail, "${data}"], "params": {"data": address}}
         for name, tail in (("good", ""), ("bad", "\nsys.exit(1)"))
     }
-    answer = cli("run", suite({}, benchmarks=entries), "--run-id", "r1")
+    typed = ["Kd83hSl29dnQ0x", "Vb72mZp41xWc9r"]
+    path = suite({}, benchmarks=entries, env={"A_API_KEY": typed[0]})
+    answer = cli("run", path, "--run-id", "r1", "--set", f"env.B_SECRET={typed[1]}")
     assert "REDACTED" in cases_of(tmp_path)[1]["log_tail"]
 
     def in_prefect(kind, order):
@@ -138,9 +161,10 @@ def test_no_secret_reaches_the_store_the_terminal_or_prefect(cli, suite, served,
 
     api = f"{served.address}/api"
     shown = [in_prefect("artifacts", {"sort": "CREATED_DESC"}), in_prefect("logs", {"sort": "TIMESTAMP_DESC"})]
+    shown.append(in_prefect("flow_runs", {"sort": "START_TIME_DESC"}))
     files = [path.read_text(errors="replace") for path in (tmp_path / "results").rglob("*") if path.is_file()]
     everything = "".join([answer.out, answer.err, cli("query", "--json").out, *shown, *files])
-    assert (token in everything, signature in everything, "account.example" in everything) == (False, False, True)
+    assert [each for each in (token, signature, *typed, "account.example") if each in everything] == ["account.example"]
 
 
 def test_a_resume_gives_its_jobs_the_secrets_that_the_stored_plan_lacks(cli, suite, tmp_path):

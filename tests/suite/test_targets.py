@@ -37,6 +37,12 @@ def test_one_key_of_a_back_end_can_be_overridden(tmp_path):
     assert (target.backend.kind, target.backend.partition) == ("slurm", "gpu")
 
 
+def test_a_target_is_overridden_by_its_name(tmp_path):
+    text = "targets: [{name: a, backend: slurm}, {name: b, variant: b, backend: slurm}]"
+    targets = chosen(tmp_path, text, **{"targets.b.backend.time_limit": "1-01:00:30"})[1]
+    assert [target.backend.time_limit for target in targets] == [None, 25 * 3600 + 30]
+
+
 def test_the_suites_set_up_travels_where_no_folder_is_shared(tmp_path):
     (case,), (target,) = chosen(tmp_path, "setup: make\nbackend: {kind: azureml, compute: c, image: i}")
     assert (case.settings.setup, target.python) == ([["make"]], "python")
@@ -51,7 +57,7 @@ def test_the_suites_set_up_travels_where_no_folder_is_shared(tmp_path):
         ("backend: {partition: x}", "backend.partition: this key is for `kind: slurm`"),
         ("backend: {kind: slurm, options: [-N 2]}", "one long option"),
         ("backend: {kind: slurm, options: --array=1-4}", "could not be followed"),
-        ("backend: {kind: slurm, time_limit: '01:30:00'}", "like 90s, 10m or 1h30m"),
+        ("backend: {kind: slurm, time_limit: '01:30'}", "like 90s, 10m or 1h30m"),
         ("targets: [{backend: {kind: azureml, image: i}}]", "targets.0.backend.compute: this key is required"),
         ("targets: [{name: a, variant: x}, {name: a, variant: y}]", "two targets are called 'a'"),
         ("targets: [{python: a}, {python: b}]", "targets.1: its results would mix with those of 'target-1'"),

@@ -120,6 +120,14 @@ def test_waiting_behind_the_runs_own_jobs_is_not_held_against_a_job(night):
     assert statuses(through(night(life, jobs=4, backend={"queue_timeout": "2m"}))) == ["ok"] * 4
 
 
+def test_nor_is_waiting_behind_another_target(night):
+    def life(number, _, age):
+        return "queued" if age < 500 * (number - 1) else "running" if age < 500 * number else "done"
+
+    run = night(life, backend={"queue_timeout": "2m"}, targets=[{"variant": "a"}, {"variant": "b"}])
+    assert statuses(through(run)) == ["ok"] * 2
+
+
 def test_the_time_limit_counts_from_the_start_and_not_from_the_submission(night):
     run = night(lambda _, __, age: "queued" if age < HOUR else "running", backend={"time_limit": "20m"})
     assert statuses(through(run)) == ["timeout"]
@@ -175,3 +183,13 @@ def test_a_mistake_in_one_target_costs_no_other_its_night(night, monkeypatch, tm
     assert (statuses([far, near]), "needs squeue on the PATH" in far.outcome.reason) == (["missing", "ok"], True)
     with pytest.raises(InputError, match="needs squeue"):
         night(None, backend="slurm").watch()
+
+
+def test_nor_does_one_that_refuses_a_resume(night, slurm, monkeypatch, tmp_path):
+    run = night(None, targets=[{"name": "far", "backend": {"kind": "slurm", "partition": "closed"}}, {"name": "near"}])
+    run.dispatcher(run.began).submit()
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", str(tmp_path))
+        (jobs := run.dispatcher(run.began)).submit()
+        jobs.wait()
+        assert (statuses(run.results(jobs)), jobs.stop_strays()) == (["missing", "ok"], False)

@@ -15,6 +15,7 @@ from nightbench.cli.plan import overrides
 from nightbench.reports.summary import faulty, headline, skipped
 from nightbench.schemas.plan import all_well, count_statuses
 from nightbench.store.files import Store, run_folder
+from nightbench.store.runs import has_plan
 from nightbench.suite.cases import select
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ def run(arguments: Namespace) -> int:
         file, cases = read_cases(Path(arguments.suite), overrides(arguments))
         select(cases, arguments.only)
         require_runnable(file)
+    elif arguments.run_id and not has_plan(store := Store(arguments.store), arguments.run_id):
+        log.warning("%s has no run '%s' to resume, so the built-in suite starts", store.url(), arguments.run_id)
     for name, value in _PREFECT_DEFAULTS.items():
         os.environ.setdefault(name, value)
     log.info("Starting Prefect")
@@ -68,7 +71,7 @@ def _remarks(published: "Published") -> list[str]:
 def _print_report(published: "Published", store: Store) -> None:
     report = published.report
     for table in report.tables:
-        say(f"\n{table.benchmark}: {table.context}")
+        say(f"\n{table.benchmark}: {table.context}".removesuffix(": "))
         print_table(*table.as_text(), numeric=[measure.title for measure in table.measures])
     say("\n".join(["", *_remarks(published), headline(report.outcomes), "", f"Artifacts in {published.folder}"]))
     names = map(posixpath.basename, store.names_in(run_folder(published.run_id)))

@@ -94,6 +94,8 @@ def tabulate(rows: Sequence[Row], order: ParamOrder) -> list[Results]:
 
 
 def _results(benchmark: str, rows: list[Row], order: ParamOrder) -> Results:
+    places = {params: at for at, params in enumerate(dict.fromkeys(row["params"] for row in rows))}
+    rows = sorted(rows, key=lambda row: places[row["params"]])  # a shape's targets stand side by side
     points = [ordered_params(row, order) for row in rows]
     fixed = {name: value for name, value in points[0].items() if all(p.get(name) == value for p in points)}
     shared = [name for name in ("device", "variant", "method") if len({row[name] for row in rows}) == 1]

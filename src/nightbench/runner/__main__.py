@@ -1,6 +1,6 @@
 """python -m nightbench.runner COMMAND
 
-probe DEVICE FILE | queue FILE LOCK | job FOLDER | prepared FOLDER | measure FOLDER REPEAT CASE...
+probe DEVICE FILE | queue FILE LOCK | job FOLDER | part FOLDER | prepared FOLDER | measure FOLDER REPEAT CASE...
 """
 
 import contextlib
@@ -13,6 +13,7 @@ from pathlib import Path
 from . import locks
 from .folder import JobFolder
 from .job import run_job
+from .keeping import keep
 from .probe import probe
 from .queueing import start_queue
 
@@ -26,7 +27,9 @@ match sys.argv[1:]:
         with contextlib.suppress(OSError):
             alive = locks.acquire(JobFolder(Path(folder)).alive)
             os.set_inheritable(alive.fileno(), True)
-        run_job(Path(folder).absolute())
+        raise SystemExit(keep(JobFolder(Path(folder).absolute())))
+    case ["part", folder]:
+        run_job(Path(folder))
     case ["prepared", folder]:
         run_job(Path(folder), is_prepared=True)
     case ["measure", folder, repeat, *case_ids]:

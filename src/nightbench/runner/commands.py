@@ -35,7 +35,8 @@ def fresh_folder(folder: JobFolder, place: str) -> JobFolder:
     own = JobFolder(folder.path / place)
     shutil.rmtree(own.path if place else own.work, ignore_errors=True)
     shutil.copytree(folder.inputs, own.work, symlinks=True)
-    own.stdout.write_bytes(b"")
+    own.stdout.unlink(missing_ok=True)  # a process on a node that was given up may still have it open
+    own.stdout.touch()
     own.stderr.touch()
     return own
 

@@ -12,12 +12,14 @@ from .modes import run_modes
 from .preparing import environment, note_host, set_up
 from .process import CODE_ROOT, Command, Ending, run_command, run_forked
 
+SUSPENDED = 128 + signal.SIGCONT  # the exit status
 _USERS_VARIABLES = frozenset(os.environ)  # before torch adds its own
 
 
 def run_job(path: Path, is_prepared: bool = False) -> None:
     """Runs the cases that have not ended, so a job that was cut short can be started again."""
     signal.signal(signal.SIGTERM, _unwind)
+    signal.signal(signal.SIGCONT, _unwind)  # a clock that ran on while the job was suspended has measured nothing
     os.environ["PYTHONUNBUFFERED"] = "1"  # so that a crash loses none of a log
     os.environ.pop("TRITON_INTERPRET", None)  # interpreter time is never a result
     folder = JobFolder(path)
@@ -57,7 +59,8 @@ def _run_cases(folder: JobFolder, cases: list[Json], is_prepared: bool) -> None:
 
 def _unwind(number: int, _: object) -> None:
     """Exits by an exception, which ends the children on its way. A second signal must not cut that short."""
-    signal.signal(number, signal.SIG_IGN)
+    for each in (signal.SIGTERM, signal.SIGCONT):
+        signal.signal(each, signal.SIG_IGN)
     sys.exit(128 + number)
 
 

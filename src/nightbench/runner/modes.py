@@ -86,7 +86,7 @@ def _launcher(mode: Json) -> list[str]:
 def _own_job(own: JobFolder, mode: Json, kind: str) -> list[str]:
     own.inputs.mkdir()
     own.write_spec({"device": kind, "cases": [part["case"] for part in mode["parts"]]})
-    return [sys.executable, "-m", str(__package__), "job", str(own.path)]
+    return [sys.executable, "-m", str(__package__), "part", str(own.path)]
 
 
 def _results(own: JobFolder, parts: Sequence[Json], ending: Ending, line: Json) -> tuple[Ending, Json]:

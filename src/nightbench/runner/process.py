@@ -86,7 +86,8 @@ def _wait(process: "subprocess.Popen[bytes]", seconds: float) -> int | None:
 def run_forked(work: Callable[[], object], log: Path, timeout_s: float, progress: Callable[[], object]) -> Ending:
     def child() -> None:
         os.setsid()
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        for number in (signal.SIGTERM, signal.SIGCONT):
+            signal.signal(number, signal.SIG_DFL)
         with log.open("ab") as file:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)

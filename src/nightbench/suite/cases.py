@@ -8,6 +8,7 @@ from typing import Any
 
 from nightbench.errors import InputError, suggest
 from nightbench.names import file_name
+from nightbench.redaction import note_variables
 from nightbench.schemas.dlbs import DlbsConfig
 from nightbench.schemas.plan import Case, Job, Target
 from nightbench.schemas.suite import Shared, Suite
@@ -20,6 +21,7 @@ from nightbench.suite.targets import View, placed
 
 def load_suite(path: Path, overrides: Mapping[str, Any]) -> SuiteFile[Shared]:
     document = read_document(path)
+    note_variables([document.content, dict(overrides)])
     suite: Shared
     if "superbench" in document.content:
         suite = document.checked(SuperBenchConfig, superbench.content_of(document, overrides))

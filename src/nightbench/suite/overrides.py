@@ -34,14 +34,20 @@ def _with(section: object, keys: list[str], value: object) -> object:
     """A copy, since a YAML anchor may share the section with other entries."""
     if not keys:
         return value
-    if isinstance(section, list) and keys[0] in map(str, range(len(section))):
-        return [_with(each, keys[1:], value) if str(at) == keys[0] else each for at, each in enumerate(section)]
+    if isinstance(section, list) and keys[0] in (names := _item_names(section)):
+        return [_with(each, keys[1:], value) if at == names[keys[0]] else each for at, each in enumerate(section)]
     current = dict(section) if isinstance(section, dict) else {}
     if keys[0] == "backend" and keys[1:] and isinstance(current.get("backend"), str):
         current["backend"] = {"kind": current["backend"]}
     length = next((count for count in range(len(keys), 1, -1) if ".".join(keys[:count]) in current), 1)  # llama-3.1
     name = ".".join(keys[:length])
     return current | {name: _with(current.get(name), keys[length:], value)}
+
+
+def _item_names(items: list[object]) -> dict[object, int]:
+    """An item goes by its position, and a target by its name too."""
+    named = {str(each["name"]): at for at, each in enumerate(items) if isinstance(each, dict) and "name" in each}
+    return {**named, **{str(at): at for at in range(len(items))}}
 
 
 def _value(key: str, text: str) -> Any:

@@ -51,9 +51,8 @@ class Dispatcher:
     def submit(self) -> None:
         """What a back end cannot take just now is left to `wait`."""
         self.step()
-        mistake = next(filter(None, (watch.mistake for watch in self._watches)), "")
-        if mistake and not self._saved and not self.settled:
-            raise InputError(mistake)
+        if (busy := [watch for watch in self._watches if watch.jobs]) and all(watch.is_broken for watch in busy):
+            raise InputError(busy[0].mistake)
 
     def wait(self, sleep: Callable[[float], None] = time.sleep) -> None:
         while not self.is_finished:
@@ -65,7 +64,8 @@ class Dispatcher:
             if self._deadline_s is not None and self._clock() >= self._deadline_s:
                 limit = duration(self._plan.deadline_s or 0)
                 watch.stop(watch.open, Ending("missing", f"the run reached its deadline of {limit}"))
-            watch.step()
+            neighbours = (other for other in self._watches if type(other.backend) is type(watch.backend))
+            watch.step(max(other.moved_s for other in neighbours))
         self._save()
 
     def ended(self) -> Iterator[tuple[Job, JobFolder, Ending]]:

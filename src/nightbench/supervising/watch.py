@@ -44,7 +44,7 @@ class Watch:
     ) -> None:
         self.backend, self.jobs, self.mistake = backend, jobs, ""
         self._queue, self._clock, self._say, self._on_progress = queue, clock, say, on_progress
-        self._began_s = self._moved_s = self._poll_s = self._submit_s = clock()
+        self._began_s = self.moved_s = self._poll_s = self._submit_s = clock()
         self._faults = {"poll": 0, "submit": 0}
         self._has_answered, self._has_warned, self._last_fault = False, False, ""
 
@@ -52,13 +52,18 @@ class Watch:
     def open(self) -> list[Tracked]:
         return [each for each in self.jobs if not each.ending]
 
-    def step(self) -> None:
+    @property
+    def is_broken(self) -> bool:
+        return bool(self.mistake) and not self.open
+
+    def step(self, neighbours_moved_s: float) -> None:
+        """A job that waits behind others of its own run is not stuck, even if those are another target's."""
         if self._clock() >= self._poll_s:
             pause_s = min(self.backend.poll_every_s, max(_FIRST_POLLS_S, (self._clock() - self._began_s) / 10))
             self._poll_s = max(self._attempt("poll", self._poll), self._clock() + pause_s)
         if self._clock() >= self._submit_s:
             self._submit_s = self._attempt("submit", self._submit)
-        self._heed_queue_limit()
+        self._heed_queue_limit(neighbours_moved_s)
         for each in self.open:
             if each.verdict and self._clock() > each.verdict_s + _STOPPING_LIMIT_S:
                 each.ending = each.verdict
@@ -77,7 +82,10 @@ class Watch:
                 self._has_answered, self._faults[kind] = True, 0
         except (Unreachable, InputError, OSError) as error:
             if isinstance(error, InputError) and not self._has_answered:
-                raise  # else it may be a credential that is about to be renewed
+                self.mistake = str(error)  # later, it may be a credential that is about to be renewed
+                for each in self.open:
+                    each.ending = Ending("missing", self.mistake)
+                return self._clock()
             self._faults[kind], self._last_fault = self._faults[kind] + 1, str(error)
             delay_s = self._back_off_s(self._faults[kind])
             if self._faults[kind].bit_count() == 1:  # ever more seldom
@@ -94,7 +102,7 @@ class Watch:
             return False
         try:
             for each, handle in zip(due, self.backend.submit([each.job for each in due]), strict=True):
-                self._moved_s = self._clock()
+                self.moved_s = self._clock()
                 if handle.refusal:
                     each.ending = Ending("skipped" if handle.is_too_large else "missing", handle.refusal)
                 else:
@@ -113,7 +121,7 @@ class Watch:
                 each.since_s = self._clock()
             each.status = status
             if status.state != "queued":
-                self._moved_s = self._clock()
+                self.moved_s = self._clock()
             if not status.is_active:
                 self._conclude(each, handle, status)
             elif status.state == "running":
@@ -154,11 +162,10 @@ class Watch:
             return
         each.handle, each.status, each.retries = None, None, each.retries + 1
         each.due_s = self._clock() + (delay_s := self._back_off_s(each.retries))
-        self._moved_s = each.due_s
+        self.moved_s = each.due_s
         self._say(f"Job {each.job.name} was lost, and starts again in {duration(delay_s)}: {reason}")
 
-    def _heed_queue_limit(self) -> None:
-        """A job that waits behind others of its own run is not stuck."""
+    def _heed_queue_limit(self, neighbours_moved_s: float) -> None:
         waiting = [each for each in self.open if not each.verdict]
         # While the back end is silent, a job that was running still has its whole time.
         busy_s = [
@@ -166,7 +173,7 @@ class Watch:
             for each in waiting
             if each.status and each.status.state != "queued"
         ]
-        waited_s = self._clock() - max([self._moved_s, *busy_s])
+        waited_s = self._clock() - max([self.moved_s, neighbours_moved_s, *busy_s])
         if not waiting or waited_s < min(_PATIENCE_S, self._queue.queue_timeout):
             return
         said = waiting[0].status.reason if waiting[0].status else ""

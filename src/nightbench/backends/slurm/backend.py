@@ -89,7 +89,12 @@ class SlurmBackend:
 
     @cached_property
     def _partition(self) -> commands.Partition:
-        return commands.partition(self._settings.partition, self._settings.gpu_type)
+        own = self._settings
+        has = commands.partition(own.partition, own.gpu_type)
+        for key, wanted, most in (("nodes", own.nodes, has.nodes), ("gpus", own.gpus, has.gpus)):
+            if wanted and wanted > most:
+                raise InputError(f"backend.{key} is {wanted}, and the most that Slurm's partition offers is {most}")
+        return has
 
     def _start(self, job: Job, code: Path) -> Handle:
         has, is_on_gpus = self._partition, self._target.host.kind != "cpu"
@@ -121,7 +126,7 @@ class SlurmBackend:
             "qos": own.qos,
             "nodes": max(own.nodes or 1, job.settings.nodes),
             "gres": gpus and ":".join(filter(None, ["gpu", own.gpu_type, str(gpus)])),
-            "time": minutes if own.time_limit else min(minutes, has.minutes or minutes),
+            "time": min(minutes, has.minutes or minutes),  # a longer one would pend for ever
         }
         # Where Slurm does not hand out the GPUs, only a whole node keeps others off them.
         is_exclusive = takes_whole_nodes(job) or (kind != "cpu" and not gpus)

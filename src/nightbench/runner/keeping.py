@@ -1,0 +1,81 @@
+"""The process above a job's runner. It outlives the runner, and so can clear up after it, however that ends."""
+
+import contextlib
+import os
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from .folder import JobFolder
+from .job import SUSPENDED, run_job
+
+MARK = "NIGHTBENCH_JOB"  # every process of a job inherits it
+_MOST_SUSPENSIONS = 5
+_KILL_EVERY_S = 0.02
+_KILL_LIMIT_S = 60  # one that is stuck in the driver may never go
+
+
+def keep(folder: JobFolder) -> int:
+    """Runs the job, and gives its exit status once none of its processes is left."""
+    runner, is_ending = 0, False
+
+    def pass_on(number: int, _: object) -> None:
+        nonlocal is_ending
+        is_ending = True
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(runner, number) if runner else sys.exit(128 + number)
+
+    signal.signal(signal.SIGTERM, pass_on)
+    if folder.journal.exists():  # an earlier attempt may have been killed together with its keeper
+        _kill_marked(folder, spared=[str(os.getpid())])
+    earlier = set(os.listdir("/proc"))  # noqa: PTH208 (thousands of paths would cost more than the job)
+    os.environ[MARK] = str(folder.path)
+    for _ in range(_MOST_SUSPENSIONS + 1):
+        runner = fork(lambda: run_job(folder.path))
+        code, runner = os.waitstatus_to_exitcode(os.waitpid(runner, 0)[1]), 0
+        _kill_marked(folder, earlier)
+        if code != SUSPENDED:
+            return code if code >= 0 else 128 - code
+        if is_ending:
+            break
+        print("The job was suspended, so what it was measuring begins again", file=sys.stderr, flush=True)
+    return 128 + signal.SIGTERM
+
+
+def fork(work: Callable[[], int | None]) -> int:
+    """A new interpreter for each job would cost more than all the rest of our work on it."""
+    if child := os.fork():
+        return child
+    code = 1
+    try:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        code = work() or 0
+    except SystemExit as leaving:
+        code = leaving.code if isinstance(leaving.code, int) else 1
+        if isinstance(leaving.code, str):
+            print(leaving.code, file=sys.stderr)
+    except Exception:
+        traceback.print_exc()
+    finally:
+        with contextlib.suppress(OSError):  # the disk may be full
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(code)
+
+
+def _kill_marked(folder: JobFolder, spared: Collection[str]) -> None:
+    """Those too that left their process group, as daemons do."""
+    mark, limit = os.fsencode(f"\0{MARK}={folder.path}\0"), time.monotonic() + _KILL_LIMIT_S
+    while time.monotonic() < limit:
+        found = False
+        for pid in (name for name in os.listdir("/proc") if name.isdecimal() and name not in spared):  # noqa: PTH208
+            with contextlib.suppress(OSError):
+                if mark in b"\0" + Path("/proc", pid, "environ").read_bytes():
+                    os.kill(int(pid), signal.SIGKILL)
+                    found = True
+        if not found:
+            return
+        time.sleep(_KILL_EVERY_S)
