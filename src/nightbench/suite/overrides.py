@@ -44,7 +44,7 @@ def _with(section: object, keys: list[str], value: object) -> object:
     return current | {name: _with(current.get(name), keys[length:], value)}
 
 
-def _item_names(items: list[object]) -> dict[object, int]:
+def _item_names(items: list[object]) -> dict[str, int]:
     """An item goes by its position, and a target by its name too."""
     named = {str(each["name"]): at for at, each in enumerate(items) if isinstance(each, dict) and "name" in each}
     return {**named, **{str(at): at for at in range(len(items))}}
