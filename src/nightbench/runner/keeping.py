@@ -14,6 +14,7 @@ from .job import SUSPENDED, run_job
 
 MARK = "NIGHTBENCH_JOB"  # every process of a job inherits it
 _MOST_SUSPENSIONS = 5
+_SIGTERM_LAG_S = 3  # Slurm also sends SIGCONT just before it ends a job
 _KILL_EVERY_S = 0.02
 _KILL_LIMIT_S = 60  # one that is stuck in the driver may never go
 
@@ -41,6 +42,7 @@ def keep(folder: JobFolder) -> int:
             return code if code >= 0 else 128 - code
         if is_ending:
             break
+        time.sleep(_SIGTERM_LAG_S)
         print("The job was suspended, so what it was measuring begins again", file=sys.stderr, flush=True)
     return 128 + signal.SIGTERM
 
