@@ -63,9 +63,9 @@ def download(store: Store) -> list[bytes]:
     return [data for name, data in zip(files, contents, strict=True) if _batch(store, name, data) and data]
 
 
-def require_known_format(version: int, place: str) -> None:
-    if version > FORMAT_VERSION:
-        raise InputError(f"{place} has format {version}, and this release reads up to {FORMAT_VERSION}; upgrade it")
+def require_known_format(version: int, place: str, newest: int = FORMAT_VERSION) -> None:
+    if version > newest:
+        raise InputError(f"{place} has format {version}, and this release reads up to {newest}; upgrade it")
 
 
 def read_rows(store: Store, batches: Iterable[Batch]) -> list[Row]:

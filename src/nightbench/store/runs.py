@@ -12,7 +12,7 @@ from nightbench.names import digest
 from nightbench.redaction import scrub
 from nightbench.schemas.measurement import Rejection, Row, key_of
 from nightbench.schemas.plan import PLAN_VERSION, Outcome, Plan
-from nightbench.store.batches import list_batches, new_batch, read_rows
+from nightbench.store.batches import list_batches, new_batch, read_rows, require_known_format
 from nightbench.store.files import Store, run_folder
 
 _HANDLES = TypeAdapter(list[dict[str, Any]])
@@ -28,9 +28,7 @@ def load_plan(store: Store, run_id: str) -> Plan | None:
     if (stored := store.read(name)) is None:
         return None
     try:
-        if (version := json.loads(stored)["format_version"]) > PLAN_VERSION:
-            newer = f"has format {version}, and this release reads up to {PLAN_VERSION}"
-            raise InputError(f"{store.url(name)} {newer}; upgrade it")
+        require_known_format(json.loads(stored)["format_version"], store.url(name), PLAN_VERSION)
         return Plan.model_validate_json(stored)
     except (ValueError, KeyError):
         raise InputError(f"{store.url(name)} is damaged, so the run cannot resume; use another --run-id") from None
