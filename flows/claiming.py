@@ -6,7 +6,7 @@ import shutil
 import signal
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import httpx
@@ -33,6 +33,17 @@ class RunCancelled(Abort):
 class Charge:
     jobs: Dispatcher
     cancelled: threading.Event
+    store: Store
+    began: datetime
+    parts: list[Dispatcher] = field(default_factory=list)
+
+    def dispatch(self, part: Plan) -> Dispatcher:
+        """Further jobs of this run, which end with it. Their deadline too counts from `began`."""
+        self.parts.append(jobs := Dispatcher(part, self.store, self.began, say))
+        return jobs
+
+    def stop_strays(self) -> bool:
+        return all([each.stop_strays() for each in (self.jobs, *self.parts)])  # noqa: C419 (all are tried)
 
     def sleep(self, seconds: float) -> None:
         if self.cancelled.wait(seconds):
@@ -46,18 +57,19 @@ def in_charge(plan: Plan, store: Store, began: datetime) -> Iterator[Charge]:
     own_id, has_worker = str(context.flow_run.id), bool(context.flow_run.deployment_id)
     with Tenure(plan, store, began, own_id, server_address()).held() as tenure, _listening(own_id) as cancelled:
         jobs = Dispatcher(plan, store, tenure.began, say)
+        charge = Charge(jobs, cancelled, store, tenure.began)
         try:
-            yield Charge(jobs, cancelled)
+            yield charge
         except BaseException as stop:
             is_signal = isinstance(stop, KeyboardInterrupt | TerminationSignal)
             with _undisturbed():
                 # A worker that restarts, or a pod that is evicted, sends the same signal as a cancellation.
                 if cancelled.is_set() or (is_signal and (not has_worker or is_cancelled(own_id))):
-                    tenure.close(jobs.stop_strays())
+                    tenure.close(charge.stop_strays())
                 if cancelled.is_set() and not is_signal:
                     _confirm_cancellation(own_id)
             raise
-        tenure.close(is_clear := jobs.stop_strays())
+        tenure.close(is_clear := charge.stop_strays())
         if is_clear and jobs.is_all_published():
             jobs.clean()
             shutil.rmtree(plan.work_folder, ignore_errors=True)

@@ -15,6 +15,7 @@ from nightbench.schemas.params import Params, label
 
 PLAN_VERSION = 2
 
+Role = Literal["primary", "confirm", "ab", "bisect"]
 Status = Literal["ok", "skipped", "failed", "incorrect", "timeout", "rejected", "missing"]
 
 
@@ -77,6 +78,7 @@ class Settings(_Record):
     patterns: list[str] = []
     columns: dict[str, str] = {}
     row_defaults: Params = {}
+    keeps_evidence: bool = False  # the kernels' IR and a profiler trace
 
 
 class _Identity(_Record):
@@ -169,6 +171,8 @@ class Plan(_Record):
     work_folder: str
     superbench_folder: str | None = None  # where its results.json files go; empty for the store's superbench/
     jobs: list[Job]
+    role: Role = "primary"  # of its rows
+    part: str = ""  # names further jobs of a run, such as a round of re-runs; never stored
 
     @model_validator(mode="before")
     @classmethod

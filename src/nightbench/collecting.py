@@ -42,10 +42,10 @@ def collect(plan: Plan, job: Job, folder: JobFolder, ending: Ending | None = Non
 def _unfinished(job: Job, folder: JobFolder, ended: dict[str, Json], ending: Ending) -> dict[str, Json]:
     """A job's failure is that of the cases which it was working on. The others never ran."""
     left = [case.id for case in job.cases if case.id not in ended]
-    at_work, lines = folder.last_begun() if left else [], {}
+    at_work, logs, lines = folder.last_begun() if left else [], folder.logs() if left else [], {}
     for case_id in left:
         own = folder.log([case_id]), folder.stderr, folder.stdout
-        log = next((path.name for path in own if case_id in at_work and path in folder.logs()), "job.log")
+        log = next((path.name for path in own if case_id in at_work and path in logs), "job.log")
         lines[case_id] = {"status": ending.status, "reason": ending.reason, "log": log}
         if ending.status == "missing" or (ending.status != "skipped" and case_id not in at_work):
             lines[case_id] |= {"status": "missing", "reason": f"{ending.reason}; the same --run-id runs it"}
@@ -152,7 +152,7 @@ def _options(plan: Plan, case: Case) -> Options:
             "time": plan.time,
             "tag": plan.tag,
             "suite": plan.suite,
-            "role": "primary",
+            "role": plan.role,
         },
     )
 

@@ -15,7 +15,7 @@ from nightbench.names import PLAIN_NAME, digest
 from nightbench.redaction import MASK
 from nightbench.runner.facts import git_commit
 from nightbench.schemas.fields import Device
-from nightbench.schemas.plan import PLAN_VERSION, Plan, Target
+from nightbench.schemas.plan import PLAN_VERSION, Plan, Role, Target
 from nightbench.schemas.suite import Shared
 from nightbench.schemas.superbench import SuperBenchConfig
 from nightbench.setting_up import run_setup
@@ -42,6 +42,7 @@ class Request:
     only: str | None = None
     device: str | None = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
+    role: Role = "primary"
 
 
 def plan_run(request: Request, store: Store) -> Plan:
@@ -97,6 +98,7 @@ def _new_plan(request: Request, devices: Mapping[str, str], set_up: SetUp | None
         work_folder=str(state_folder() / f"{request.run_id}-{uuid.uuid4().hex[:8]}"),
         superbench_folder=_superbench_folder(file),
         jobs=pack(cases),
+        role=request.role,
     )
 
 
@@ -116,6 +118,7 @@ def _resumed(stored: Plan, request: Request) -> Plan:
     differences = {
         "suite": now.fingerprint != stored.fingerprint,
         "choice of cases": [case.id for case in now.cases] != [case.id for case in stored.cases],
+        "flow": request.role != stored.role,
         "tag": now.tag != stored.tag,
         "baseline": now.baseline != stored.baseline,
         "back end": list(map(_where, now.targets)) != list(map(_where, stored.targets)),
@@ -138,7 +141,8 @@ def _resumed(stored: Plan, request: Request) -> Plan:
 
 def _where(target: Target) -> list[object]:
     """Elsewhere, its jobs would not be found."""
-    return [getattr(target.backend, key, None) for key in ("kind", "folder", "workspace", "datastore")]
+    keys = ("kind", "folder", "cloud", "subscription", "resource_group", "workspace", "datastore")
+    return [getattr(target.backend, key, None) for key in keys]
 
 
 def _is_same_device(old: Target, new: Target) -> bool:

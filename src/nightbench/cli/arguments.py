@@ -3,6 +3,8 @@
 import argparse
 from importlib.metadata import version
 
+from nightbench.cli.bisect_arguments import add_bisect
+from nightbench.cli.compare_arguments import add_ab, add_compare
 from nightbench.cli.report_arguments import add_reports
 
 _EXIT_STATUS = (
@@ -42,6 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--baseline", metavar="TAG", help="the tag to judge against; kept in the plan (default: nightly)")
     run.add_argument("--run-id", metavar="ID", help="the same id again resumes that run")
     run.add_argument("--device", choices=["auto", "cuda", "xpu", "cpu"], help="default: the suite's own")
+    _add_notify(run)
 
     sweep = command("sweep", "sweep", "end the jobs of runs that are gone; what they finished stays for a resume")
     sweep.add_argument("run_id", metavar="RUN", nargs="?", help="end this run's jobs now, if it has no flow")
@@ -55,6 +58,7 @@ def build_parser() -> argparse.ArgumentParser:
     serve.add_argument("--suite", help="the deployments' suite (default: the built-in one)")
     serve.add_argument("--cron", help="when the nightly deployment runs (default: '0 2 * * *')")
     serve.add_argument("--timezone", metavar="ZONE", help="of that schedule (default: UTC)")
+    _add_notify(serve)
 
     doctor = command("doctor", "doctor", "say what this machine can run, and what to install for the rest")
     doctor.add_argument("--python", metavar="PATH", help="the environment to examine (default: nightbench's own)")
@@ -78,6 +82,10 @@ def build_parser() -> argparse.ArgumentParser:
     )
     query.add_argument("--sql", help="a DuckDB query on the table `measurements`")
 
+    add_compare(command("compare", "compare", "hold two runs, tags or files against each other; exit 1 if slower"))
+    add_ab(command("ab", "ab", "run two environments or commits in turns on one device, and compare them"), _add_suite)
+    add_bisect(command("bisect", "bisect", "find the commit that caused an alert"), _add_set)
+
     add_reports(command("report", "report", "the reports of the tools that nightbench replaces"), _add_shared)
     _add_check(command("check", "check", "hold results against SuperBench rules; exit 1 if a node is defective"))
     return parser
@@ -93,6 +101,10 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
 
 def _add_set(parser: argparse.ArgumentParser, summary: str) -> None:
     parser.add_argument("--set", metavar="K=V", type=_pair, action="append", default=[], help=summary)
+
+
+def _add_notify(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--notify", metavar="BLOCK", help="a Prefect notification block, such as slack-webhook/team")
 
 
 def _add_suite(parser: argparse.ArgumentParser) -> None:

@@ -38,15 +38,19 @@ def has_plan(store: Store, run_id: str) -> bool:
     return f"{run_folder(run_id)}/plan.json" in store.names_in(run_folder(run_id))
 
 
-def load_handles(store: Store, run_id: str) -> list[dict[str, Any]]:
+def _handles_file(run_id: str, part: str) -> str:
+    return f"{run_folder(run_id)}/{part and f'logs/{part}-'}handles.json"
+
+
+def load_handles(store: Store, run_id: str, part: str = "") -> list[dict[str, Any]]:
     try:
-        return _HANDLES.validate_json(store.read(f"{run_folder(run_id)}/handles.json") or b"[]")
+        return _HANDLES.validate_json(store.read(_handles_file(run_id, part)) or b"[]")
     except ValueError:
         return []  # jobs are found by their names too
 
 
-def save_handles(store: Store, run_id: str, handles: Sequence[Mapping[str, Any]]) -> None:
-    store.write({f"{run_folder(run_id)}/handles.json": json.dumps(handles, indent=1).encode()})
+def save_handles(store: Store, run_id: str, handles: Sequence[Mapping[str, Any]], part: str = "") -> None:
+    store.write({_handles_file(run_id, part): json.dumps(handles, indent=1).encode()})
 
 
 def load_outcomes(store: Store, run_id: str) -> list[Outcome]:

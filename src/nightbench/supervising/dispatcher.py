@@ -32,11 +32,12 @@ class Dispatcher:
         clock: Callable[[], float] = time.monotonic,
         backends: Callable[[Site], Backend] = backend_for,
     ) -> None:
-        self.settled = load_settled(store, plan.run_id)
+        self.settled = {} if plan.part else load_settled(store, plan.run_id)
         self._plan, self._store, self._attempt, self._say, self._clock = plan, store, began.isoformat(), say, clock
         self._deadline_s = plan.deadline_s and clock() + plan.deadline_s - (datetime.now(UTC) - began).total_seconds()
         self._labels, self._told = {case.id: case.label for case in plan.cases}, set(self.settled)
-        self._saved = [each for each in load_handles(store, plan.run_id) if each.get("attempt") == self._attempt]
+        handles = load_handles(store, plan.run_id, plan.part)
+        self._saved = [each for each in handles if each.get("attempt") == self._attempt]
         saved = {each["job"]: (Handle(each["job"], each["id"]), each["retries"]) for each in self._saved}
         self._watches = []
         for site in plan.sites:
@@ -106,4 +107,4 @@ class Dispatcher:
         if handles != self._saved:
             self._saved = handles
             with contextlib.suppress(StoreError):  # jobs are found by their names too
-                save_handles(self._store, self._plan.run_id, handles)
+                save_handles(self._store, self._plan.run_id, handles, self._plan.part)

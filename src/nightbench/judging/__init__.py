@@ -1,0 +1,1 @@
+"""Holds a run against its baseline: verdicts, re-runs and alerts."""

@@ -1,0 +1,59 @@
+"""Each tag's alerts, open and closed, in one file."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+
+from pydantic import BaseModel
+
+from nightbench.errors import InputError, suggest
+from nightbench.names import file_name
+from nightbench.schemas.verdicts import ALERTS_VERSION, Alert
+from nightbench.store.batches import require_known_format
+from nightbench.store.files import Store
+from nightbench.store.turns import turn
+
+_FOLDER = "state/alerts"
+
+
+class _Stored(BaseModel):
+    format_version: int
+    alerts: list[Alert]
+
+
+def load_alerts(store: Store, tag: str | None = None) -> list[Alert]:
+    """Oldest first. Without a tag, all tags'."""
+    names = [name for name in store.names_in(_FOLDER) if name.endswith(".json")] if tag is None else [_name(tag)]
+    return [alert for name in names for alert in _load(store, name)]
+
+
+def find_alert(store: Store, alert_id: str) -> Alert:
+    alerts = {alert.id: alert for alert in load_alerts(store)}
+    if (found := alerts.get(alert_id.strip().lower())) is None:
+        still_open = [alert.id for alert in alerts.values() if alert.is_open]
+        raise InputError(f"{store.url()} has no alert '{alert_id}'; {suggest(alert_id, still_open)}")
+    return found
+
+
+@contextlib.contextmanager
+def changing_alerts(store: Store, tag: str) -> Iterator[list[Alert]]:
+    """What the list holds afterwards is stored. Two suites may share a tag, so writers take turns."""
+    with turn(store):
+        alerts = list(before := load_alerts(store, tag))
+        yield alerts
+        if alerts != before:
+            store.write({_name(tag): _Stored(format_version=ALERTS_VERSION, alerts=alerts).model_dump_json().encode()})
+
+
+def _name(tag: str) -> str:
+    return f"{_FOLDER}/{file_name(tag)}.json"
+
+
+def _load(store: Store, name: str) -> list[Alert]:
+    if (text := store.read(name)) is None:
+        return []
+    try:
+        require_known_format(json.loads(text)["format_version"], store.url(name), ALERTS_VERSION)
+        return _Stored.model_validate_json(text).alerts
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{store.url(name)} is damaged; restore it, or move it away to forget its alerts") from None
