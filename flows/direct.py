@@ -1,7 +1,9 @@
-"""The benchmark flow in this process, for `nightbench run`."""
+"""Flows in this process, for the commands."""
 
+import contextlib
 import logging
 import subprocess
+from collections.abc import Iterator
 from typing import Any
 
 import httpx
@@ -17,25 +19,34 @@ log = logging.getLogger(__name__)
 _guards: list[subprocess.Popen[bytes]] = []  # kept, since each acts once its pipe closes
 
 
-def run_here(overrides: dict[str, Any], **parameters: Any) -> Published:
-    """What is in the store counts, even if Prefect's server is gone by then."""
+@contextlib.contextmanager
+def in_this_process() -> Iterator[None]:
     _require_server()
-    note_variables(overrides)
-    token = CALLER.set(caller := Caller(overrides))
     try:
-        published: Published = benchmark(**parameters, overrides=scrub_all(overrides))
-        return published
-    except RunFailed as failure:
-        return failure.published
+        yield
     except RunCancelled:
         raise KeyboardInterrupt from None
     except httpx.HTTPError as error:
-        if not caller.published:
-            raise InputError(f"Prefect's server stopped answering ({error}); the same --run-id resumes") from None
-        log.warning("Prefect's server stopped answering, and does not know that the run has ended")
-        return caller.published
-    finally:
-        CALLER.reset(token)
+        raise InputError(f"Prefect's server stopped answering ({error}); the same --run-id resumes") from None
+
+
+def run_here(overrides: dict[str, Any], **parameters: Any) -> Published:
+    """What is in the store counts, even if Prefect's server is gone by then."""
+    with in_this_process():
+        note_variables(overrides)
+        token = CALLER.set(caller := Caller(overrides))
+        try:
+            published: Published = benchmark(**parameters, overrides=scrub_all(overrides))
+            return published
+        except RunFailed as failure:
+            return failure.published
+        except httpx.HTTPError:
+            if not caller.published:
+                raise
+            log.warning("Prefect's server stopped answering, and does not know that the run has ended")
+            return caller.published
+        finally:
+            CALLER.reset(token)
 
 
 def _require_server() -> None:

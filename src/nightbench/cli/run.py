@@ -33,6 +33,13 @@ _PREFECT_DEFAULTS = {
 }
 
 
+def prepare_prefect() -> None:
+    """Before Prefect is imported."""
+    for name, value in _PREFECT_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    log.info("Starting Prefect")
+
+
 def run(arguments: Namespace) -> int:
     if arguments.suite:  # a typing mistake should not wait for Prefect to start
         file, cases = read_cases(Path(arguments.suite), overrides(arguments))
@@ -40,9 +47,7 @@ def run(arguments: Namespace) -> int:
         require_runnable(file)
     elif arguments.run_id and not has_plan(store := Store(arguments.store), arguments.run_id):
         log.warning("%s has no run '%s' to resume, so the built-in suite starts", store.url(), arguments.run_id)
-    for name, value in _PREFECT_DEFAULTS.items():
-        os.environ.setdefault(name, value)
-    log.info("Starting Prefect")
+    prepare_prefect()
     from nightbench.flows.direct import run_here
 
     given = {

@@ -1,0 +1,56 @@
+"""One slowdown is one finding, however many of its case's metrics show it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from nightbench.schemas.verdicts import Move, Series
+
+T = TypeVar("T")
+
+# Each is the others' work over time. The first that a case has speaks for them.
+_SPEEDS = ("time", "latency", "tflops", "bandwidth", "throughput")
+_ALIKE = 0.1  # of the size; rounding in a file moves a rate that little from its time
+
+
+def change_of(old: float, new: float) -> float:
+    """new / old - 1, positive for a rise also below zero. From zero, it is infinite."""
+    if old == new:
+        return 0.0
+    return (new - old) / abs(old) if old else math.copysign(math.inf, new)
+
+
+def move_of(old: float, new: float, better: str) -> Move:
+    return "improvement" if (new > old) == (better == "higher") else "regression"
+
+
+def size_of(change: float) -> float:
+    """The same for a time that doubles as for a rate that halves."""
+    return abs(math.log1p(change)) if change > -1 else math.inf
+
+
+def fold(
+    items: Iterable[T], about: Callable[[T], tuple[Series, float]], agree: Callable[[T, T], bool] = lambda *_: True
+) -> list[list[T]]:
+    """Groups, each with its leading metric first. `about` gives an item's series and change."""
+    by_case: dict[tuple[str, ...], list[list[T]]] = defaultdict(list)
+    for item in sorted(items, key=lambda item: precedence(about(item)[0])):
+        groups = by_case[about(item)[0].case]
+        own = next((each for each in groups if _mirror(about(each[0]), about(item)) and agree(each[0], item)), None)
+        if own is None:
+            groups.append([item])
+        else:
+            own.append(item)
+    return [group for groups in by_case.values() for group in groups]
+
+
+def precedence(series: Series) -> tuple[object, ...]:
+    rank = _SPEEDS.index(series.metric) if series.metric in _SPEEDS else len(_SPEEDS)
+    return series.case, rank, series.metric, series.method
+
+
+def _mirror(first: tuple[Series, float], second: tuple[Series, float]) -> bool:
+    if first[0].metric in _SPEEDS and second[0].metric in _SPEEDS:
+        return True
+    return math.isclose(size_of(first[1]), size_of(second[1]), rel_tol=_ALIKE)
