@@ -125,7 +125,8 @@ def _fill_submodule(copies: list[Path], sha: str, folder: Path, path: str) -> No
             resolve(copy, sha)
         except InputError:
             continue
-        return _fill(copy, sha, folder / path)
+        _fill(copy, sha, folder / path)
+        return
     git(folder, "submodule", "update", "--quiet", "--init", "--recursive", "--checkout", "--", path)
 
 
