@@ -1,0 +1,187 @@
+"""Tells Prefect, and a notification block, what a run found."""
+
+import contextlib
+import inspect
+import json
+import logging
+import re
+import time
+import uuid
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import httpx
+from prefect import get_client
+from prefect.blocks.abstract import NotificationError
+from prefect.blocks.core import Block
+from prefect.runtime import flow_run
+from prefect.utilities.asyncutils import run_coro_as_sync
+
+from nightbench.errors import InputError, suggest
+from nightbench.redaction import scrub, scrub_all
+from nightbench.schemas.news import Event, News
+from nightbench.tasks.stage import stage
+
+AWAITS = "nightbench-awaits:{tag}"  # the Prefect tag of the runs that stand for nights: see flows/nights.py
+
+_RETRY_DELAYS_S = (2.0, 8.0)
+_MOST_SUBJECT, _MOST_BODY = 150, 1800  # characters; Discord takes 2,000 in all
+_CUT = "\n[cut short: the run's summary has the rest]"
+_PINGS = re.compile(r"(?<!\w)[@!](?=[\w&])|@(?=everyone|here|channel)|[@!](?=[^\s|>]+(?:>|\s*\|.*>))|\](?=\()")
+_BREAK = "\N{ZERO WIDTH SPACE}"
+
+
+def require_block(block: str) -> None:
+    try:
+        find_block(block)
+    except httpx.HTTPError as error:
+        raise InputError(f"Prefect's server did not list its notification blocks: {_fault(error)}") from None
+
+
+def find_block(block: str) -> tuple[str, str]:
+    """Its `TYPE/NAME` and its id. A name alone will do, unless two types share it."""
+    if "://" in block:
+        raise InputError("name a notification block, not an address; `nightbench serve --notify URL` saves one")
+    wanted = {"block_schemas": {"block_capabilities": {"all_": ["notify"]}}, "include_secrets": False}
+    ids = {
+        f"{each['block_type']['slug']}/{each['name']}": each["id"] for each in _post("/block_documents/filter", wanted)
+    }
+    found = [name for name in ids if block in (name, name.partition("/")[2])]
+    if len(found) > 1:
+        raise InputError(f"several notification blocks are named '{block}'; choose from: {', '.join(sorted(found))}")
+    if not found:
+        remedy = (
+            suggest(block, sorted(ids))
+            if ids
+            else (
+                "add one under Blocks in its UI or with `nightbench serve --notify URL`, and point PREFECT_API_URL at it"
+            )
+        )
+        raise InputError(f"Prefect's server has no notification block '{block}'; {remedy}")
+    return found[0], ids[found[0]]
+
+
+@stage("notify")
+def notify(news: News, block: str | None, run_id: str, tag: str) -> str:
+    """Why something was not delivered; empty if all was."""
+    unsent = send(block, news.subject, news.body) if block and news.body else ""
+    faults = [f"the message was not sent: {unsent}"] if unsent else []
+    names = {event.name for event in news.events}
+    try:
+        # A failure that nobody heard of is left to the server, which reports the night as missed.
+        if "run.published" in names or ("run.failed" in names and block and news.body and not unsent):
+            _close_nights(tag, "Published" if "run.published" in names else "Reported")
+        _emit(news.events, run_id, tag)
+    except Exception as error:
+        faults.append(f"Prefect's server did not take the events: {_fault(error)}")
+    return scrub("; ".join(faults))
+
+
+def send(block: str, subject: str, body: str) -> str:
+    """Why it was not delivered; empty if it was."""
+    subject, body = _as_text(" ".join(subject.split()))[:_MOST_SUBJECT], _as_text(body)
+    if len(body) > _MOST_BODY:
+        head = body[: _MOST_BODY - len(_CUT)]
+        # Half of a command would mislead.
+        body = (head.rpartition("\n")[0] or head) + _CUT
+    delays_s = list(_RETRY_DELAYS_S)
+    while True:
+        try:
+            _deliver(find_block(block)[0], subject, body)
+        except Exception as error:  # a block is anyone's code
+            if not (delays_s and _may_pass(error)):
+                return _fault(error)
+            time.sleep(delays_s.pop(0))
+        else:
+            return ""
+
+
+def _as_text(text: str) -> str:
+    """Breaks up mentions, tags, and links that hide their address. Apprise completes one that lacks its `<`."""
+    text = scrub(text).encode(errors="replace").decode()
+    text = re.sub(r"<(?=[\w!@#/])", "\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}", text)
+    text = re.sub(r"(://[^|\s]+\s*)\|(?=.*>)", "\\1\N{BROKEN BAR}", text)
+    return _PINGS.sub(rf"\g<0>{_BREAK}", text)
+
+
+def _deliver(name: str, subject: str, body: str) -> None:
+    with _unlogged("apprise"), _unlogged("httpx"), _unlogged("urllib3"):
+        block: Any = Block.load(name)
+        with block.raise_on_failure():
+            if inspect.iscoroutine(sending := block.notify(body=body, subject=subject)):
+                run_coro_as_sync(sending)
+
+
+@contextlib.contextmanager
+def _unlogged(name: str) -> Iterator[None]:
+    """These libraries log addresses, and a webhook's address is its password."""
+    logger = logging.getLogger(name)
+    before = logger.propagate, logger.handlers
+    logger.propagate, logger.handlers = False, [logging.NullHandler()]
+    try:
+        yield
+    finally:
+        logger.propagate, logger.handlers = before
+
+
+def _status(error: Exception) -> int | None:
+    if isinstance(error, NotificationError) and (found := re.search(r"error=(\d{3})\b", error.log)):
+        return int(found[1])
+    return error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
+
+
+def _may_pass(error: Exception) -> bool:
+    if status := _status(error):
+        return status in (408, 429) or status >= 500
+    return isinstance(error, NotificationError | httpx.TransportError | OSError)
+
+
+def _fault(error: Exception) -> str:
+    """Never the error's own text, which may hold the address."""
+    if isinstance(error, InputError):
+        return str(error)
+    if status := _status(error):
+        return f"the answer was HTTP {status}"
+    if isinstance(error, NotificationError | httpx.TransportError):
+        return "the address is not valid, or does not answer"
+    return f"it raised {type(error).__name__}"
+
+
+def _close_nights(tag: str, name: str) -> None:
+    due = max(datetime.now(UTC), flow_run.scheduled_start_time)  # a worker may start a run early
+    waiting = {
+        "tags": {"all_": [AWAITS.format(tag=tag)]},
+        "state": {"type": {"any_": ["SCHEDULED"]}},
+        "expected_start_time": {"before_": due.isoformat()},
+    }
+    for night in _post("/flow_runs/filter", {"flow_runs": waiting}):
+        _post(f"/flow_runs/{night['id']}/set_state", {"state": {"type": "COMPLETED", "name": name}, "force": True})
+
+
+def _emit(events: list[Event], run_id: str, tag: str) -> None:
+    """Not with `emit_event`, which cannot tell whether they arrived."""
+    flow = {"prefect.resource.id": f"prefect.flow-run.{flow_run.id}", "prefect.resource.role": "flow-run"}
+    new = []
+    for event in events:
+        resource = {
+            "prefect.resource.id": f"nightbench.{event.name.partition('.')[0]}.{event.subject}",
+            "prefect.resource.name": event.subject,
+            "nightbench.run-id": run_id,
+            "nightbench.tag": tag,
+        }
+        payload = json.loads(json.dumps(event.payload, default=str), parse_constant=lambda _: None)  # JSON has no NaN
+        content = scrub_all({"event": f"nightbench.{event.name}", "resource": resource, "payload": payload})
+        event_id = str(uuid.uuid5(uuid.NAMESPACE_URL, json.dumps(content, sort_keys=True)))
+        # The server would store it once, but show it to the automations again.
+        if not _post("/events/filter", {"filter": {"id": {"id": [event_id]}}, "limit": 1})["events"]:
+            occurred = datetime.now(UTC).isoformat()
+            new.append(content | {"id": event_id, "occurred": occurred, "related": [flow] if flow_run.id else []})
+    if new:
+        _post("/events", new)
+
+
+def _post(path: Any, body: object) -> Any:
+    with get_client(sync_client=True) as client:
+        answer = client.request("POST", path, json=body)
+    return answer.json() if answer.content else None
