@@ -1,13 +1,20 @@
 """Where a series moves from one level to another."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-LEAST_CHANGE = 0.01
-Floats = NDArray[np.float64]
+from nightbench.analysis.log_scale import Floats, as_floats, level_of, logs_of, median
+from nightbench.analysis.segments import cuts_of
+
+LEAST_CHANGE = 0.015  # GPU timings wander by about 1% over weeks, with no change of code
+_WINDOW = 160  # points fitted at once: noise changes over months, and the fit's cost grows faster than its length
+
+Values = Sequence[float | None] | ArrayLike
 
 
 @dataclass(frozen=True)
@@ -19,34 +26,52 @@ class Step:
     new: float
 
 
-def find_changes(values: Sequence[float], least: float = LEAST_CHANGE) -> list[int]:
-    """The first index of each new level."""
-    return [step.index for step in find_steps([values], least)[0]]
+def find_changes(values: Values, least: float = LEAST_CHANGE) -> list[int]:
+    """The first index of each new level in a series, oldest first.
+
+    None, NaN and infinities are gaps. A change counts if the higher level is at least `1 + least` times the lower.
+    """
+    return [step.index for step in _steps(values, least)]
 
 
-def find_steps(series: Sequence[Sequence[float]], least: float = LEAST_CHANGE) -> list[list[Step]]:
-    """Each series' steps, oldest first."""
-    found = []
-    for values in series:
-        raw = np.asarray(values, float)
-        at = np.flatnonzero(np.isfinite(raw))
-        raw = raw[at]
-        edges = [0, *_cuts(raw, least), len(raw)]
-        levels = [float(np.median(raw[a:b])) for a, b in zip(edges, edges[1:], strict=False) if b > a]
-        found.append([Step(int(at[cut]), levels[i], levels[i + 1]) for i, cut in enumerate(edges[1:-1])])
-    return found
+def find_steps(series: Sequence[Values], least: float = LEAST_CHANGE) -> list[list[Step]]:
+    """The changes of each series, with their levels."""
+    return [_steps(values, least) for values in series]
 
 
-def _cuts(raw: Floats, least: float) -> list[int]:
-    n = len(raw)
-    if n < 8:
+def least_distance(least: float) -> float:
+    """A least change in logarithms, less a hair so that rounding does not hide a change of just that size."""
+    if not least >= 0:
+        raise ValueError(f"the least change is a share of 0 or more, such as 0.05 for 5%, not {least}")
+    return math.log1p(least) * (1 - 1e-9)
+
+
+def _steps(values: Values, least: float) -> list[Step]:
+    distance, points = least_distance(least), as_floats(values)
+    indexes = np.flatnonzero(np.isfinite(points))
+    if not len(indexes):
         return []
-    ranks = (raw[:, None] > raw).sum(1) - (raw[:, None] < raw).sum(1)
-    k = np.arange(3, n - 2)
-    z = np.abs(np.cumsum(ranks)[k - 1]) / np.sqrt(k * (n - k) / n) / (ranks.std() + 1e-9)
-    cut = int(k[z.argmax()])
-    old, new = np.median(raw[:cut]), np.median(raw[cut:])
-    noise = np.median(np.abs(np.diff(raw)))
-    if abs(new - old) <= least * abs(old) or (z.max() < 4 and (z.max() < 2.7 or abs(new - old) < 5 * noise)):
+    points = points[indexes]
+    if not (cuts := _cuts(logs_of(points), distance)):
         return []
-    return [*_cuts(raw[:cut], least), cut, *(cut + at for at in _cuts(raw[cut:], least))]
+    levels = [level_of(points[start:end]) for start, end in pairwise([0, *cuts, len(points)])]
+    return [Step(int(indexes[cut]), old, new) for cut, (old, new) in zip(cuts, pairwise(levels), strict=True)]
+
+
+def _cuts(logs: Floats, least: float) -> list[int]:
+    cuts, start = list[int](), 0
+    while len(logs) - start > _WINDOW:
+        # A cut in the last quarter is left to the next window, which sees more of its new level.
+        cuts += [start + cut for cut in cuts_of(logs[start : start + _WINDOW], least) if cut < _WINDOW * 3 // 4]
+        start = max([start + _WINDOW // 2, *cuts[-1:]])
+    cuts += [start + cut for cut in cuts_of(logs[start:], least)]
+    return _large(logs, cuts, least) if start else cuts
+
+
+def _large(logs: Floats, cuts: list[int], least: float) -> list[int]:
+    """The cuts that stay large enough when their levels are taken whole, and not just as far as a window saw."""
+    edges = [0]
+    for cut, end in pairwise([*cuts, len(logs)]):
+        if abs(median(logs[cut:end]) - median(logs[edges[-1] : cut])) >= least:
+            edges.append(cut)
+    return edges[1:]

@@ -1,0 +1,75 @@
+"""A series on a scale where equal ratios are equal distances, so that a time and its rate tell the same story."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+_USUAL_JUMP = math.sqrt(2) * NormalDist().inv_cdf(0.75)  # the median distance between two normal points, in deviations
+
+
+def as_floats(values: object) -> Floats:
+    """One series of numbers, with NaN where a value is missing."""
+    try:
+        array = values.astype(object).filled(np.nan) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+    except ValueError:
+        raise ValueError("expected one flat series of numbers, but the values are nested") from None
+    if array.ndim == 0:
+        raise TypeError(f"expected a list or an array of numbers, not {type(values).__name__}")
+    if array.ndim > 1:
+        raise ValueError(f"expected one flat series of numbers, not an array of shape {array.shape}")
+    if array.dtype.kind in "biuf":
+        return array.astype(np.float64, copy=False)
+    if array.dtype.kind != "O" and array.size:
+        kind = "text" if array.dtype.kind in "SUT" else array.dtype
+        raise TypeError(f"expected numbers, not {kind}: convert the values first")
+    return np.array([_number(value, at) for at, value in enumerate(array)], np.float64)
+
+
+def _number(value: object, at: int) -> float:
+    if value is None or type(value).__name__ == "NAType":  # by name, since pandas imports slowly
+        return math.nan
+    if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
+        raise TypeError(f"expected numbers, but index {at} holds {value!r}: convert the values first")
+    return float(value)
+
+
+def logs_of(values: Floats) -> Floats:
+    """The logarithms of finite values; with zeros or both signs, the nearest thing that keeps their order."""
+    low, high = values.min(), values.max()
+    if low > 0:
+        return np.log(values)
+    if low == high:
+        return np.zeros(len(values))
+    if high <= 0:
+        return -logs_of(-values)
+    sizes = np.abs(values[values != 0])
+    if low == 0:  # zero is one more level, well below the others
+        return np.log(values, out=np.full(len(values), math.log(sizes.min()) - 1), where=values > 0)
+    # Linear around zero, where ratios mean nothing, and logarithmic further out.
+    return np.arcsinh(values / max(median(sizes), sizes.max() * 1e-300))
+
+
+def median(values: Floats) -> float:
+    """numpy's own takes ten times as long on short arrays."""
+    ordered = np.sort(values)
+    return float(ordered[(len(values) - 1) // 2] / 2 + ordered[len(values) // 2] / 2)
+
+
+def level_of(values: Floats) -> float:
+    """The median, taken in logarithms but given in the values' unit."""
+    ordered = np.sort(values)
+    low, high = float(ordered[(len(values) - 1) // 2]), float(ordered[len(values) // 2])
+    if low == high:
+        return low
+    if low > 0 or high < 0:
+        return math.copysign(math.sqrt(abs(low)) * math.sqrt(abs(high)), low)
+    return low / 2 + high / 2
+
+
+def noise_of(logs: Floats) -> float:
+    """The deviation of one point, from the jumps between neighbours, which steps and outliers hardly touch."""
+    return median(np.abs(logs[1:] - logs[:-1])) / _USUAL_JUMP
