@@ -12,13 +12,15 @@ from pydantic import StrictInt
 from nightbench.errors import InputError
 from nightbench.flows.claiming import in_charge
 from nightbench.planning import Request
+from nightbench.reports import verdicts
 from nightbench.reports.run import Report
 from nightbench.reports.summary import headline
 from nightbench.schemas.fields import Device
-from nightbench.schemas.plan import all_well
 from nightbench.store.files import Store, StoreError, run_folder
 from nightbench.suite.overrides import from_text
-from nightbench.supervising.claiming import sole_flow
+from nightbench.supervising.claiming import UnderWay, sole_flow
+from nightbench.tasks.alert import check_block, raise_alerts, tell, tell_of_failure
+from nightbench.tasks.judge import confirm_suspects, explain_verdicts, judge_rows
 from nightbench.tasks.parse import parse_results
 from nightbench.tasks.plan import plan_suite
 from nightbench.tasks.poll import poll_jobs
@@ -38,6 +40,7 @@ class Published:
     run_id: str
     folder: str
     report: Report
+    keeps_alerts: bool = False  # it is one of its baseline's own runs
 
 
 @dataclass
@@ -52,10 +55,12 @@ CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 
 class RunFailed(Exception):
-    """The run is published, but some of its cases were not good."""
+    """The run is published, but has a regression, or cases that were not good."""
 
     def __init__(self, published: Published) -> None:
-        super().__init__(f"{headline(published.report.outcomes)}. Published to {published.folder}")
+        report = published.report
+        judged = f"{verdicts.headline(report.judgement)}. " if report.judgement else ""
+        super().__init__(f"{judged}{headline(report.outcomes)}. Published to {published.folder}")
         self.published = published
 
 
@@ -70,43 +75,60 @@ def benchmark(
     device: Device | None = None,
     store: str | None = "",
     overrides: str | dict[str, Any] | None = "",
+    notify: str | None = "",
 ) -> Published:
-    """Runs a suite of benchmarks and publishes the results. It then fails if a case was not good.
+    """Runs a suite, judges it and publishes. It then fails on a regression, or a case that was not good.
 
     Args:
         suite: Path of a YAML suite on the worker. Empty: the built-in suite for the worker's device.
         tag: Whose history the results join, such as nightly or pr-123. Empty: manual.
-        baseline: The tag that this run is to be judged against; kept in its plan. Empty: nightly.
+        baseline: The tag that this run is judged against. Empty: nightly.
         run_id: The id of an earlier run resumes it. Empty: a new run.
         only: Runs only the cases that match this glob, such as gemm or */triton.
         device: The kind of device to use. Empty: the suite's own choice.
         store: Folder or fsspec URL for the results. Empty: NIGHTBENCH_STORE, else ./results.
         overrides: Suite keys to change for this run, one on each line, like benchmarks.gemm.matrix.M=[512].
+        notify: A notification block for alerts and faults, like slack-webhook/team. Empty: none.
     """
-    destination = Store(store)
-    caller = CALLER.get() or Caller(from_text(overrides) if isinstance(overrides, str) else overrides or {})
-    request = Request(_text(run_id) or _own_id(), suite, _text(tag), _text(baseline), only, device, caller.overrides)
+    caller, own_id, block = CALLER.get(), _text(run_id) or _own_id(), _text(notify)
+    try:
+        caller = caller or Caller(from_text(overrides) if isinstance(overrides, str) else overrides or {})
+        request = Request(own_id, suite, _text(tag), _text(baseline), only, device, caller.overrides)
+        published = _night(request, Store(store), block, caller)
+    except Exception as error:
+        if not isinstance(error, UnderWay) and not (caller and caller.published):
+            tell_of_failure(error, own_id, _text(tag) or "manual", block)
+        raise
+    if published.report.exit_status:
+        raise RunFailed(published)
+    return published
 
-    with sole_flow(destination, request.run_id, flow_run.id, say):
+
+def _night(request: Request, store: Store, block: str | None, caller: Caller) -> Published:
+    with sole_flow(store, request.run_id, flow_run.id, say):
         began = datetime.now(UTC)
-        plan = plan_suite(request, destination)
-        sweep_runs(destination)
-        with in_charge(plan, destination, began) as charge:
+        check_block(block)
+        plan = plan_suite(request, store)
+        sweep_runs(store)
+        with in_charge(plan, store, began) as charge:
             submit_jobs(charge.jobs)
             poll_jobs(charge.jobs, charge.sleep)
             results = parse_results(plan, charge.jobs)
             try:
-                results = validate_rows(results, destination)
-                report = report_run(plan, results, destination)
-                publish_report(plan, results, report, destination)
+                results = validate_rows(results, store)
+                hearing = judge_rows(plan, results, store)
+                reruns = confirm_suspects(plan, hearing, store, charge.began, charge.dispatch, charge.sleep)
+                judgement = explain_verdicts(plan, hearing, reruns, store)
+                report = report_run(plan, results, store, judgement)
+                publish_report(plan, [*results, *reruns.results], report, store)
+                alerts = raise_alerts(plan, report, store)
             except StoreError as error:
                 raise InputError(f"{error}. The results are kept: --run-id {plan.run_id} publishes them") from None
-
-    published = Published(plan.run_id, destination.url(run_folder(plan.run_id)), report)
-    caller.published = published
-    if not all_well(report.outcomes):
-        raise RunFailed(published)
-    return published
+            caller.published = Published(
+                plan.run_id, store.url(run_folder(plan.run_id)), report, plan.tag == plan.baseline
+            )
+        tell(plan, report, alerts, store, block)
+    return caller.published
 
 
 def _text(label: Label) -> str | None:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, PositiveInt, StringConstraints
 
 from nightbench.schemas.params import as_text, canonical
+from nightbench.schemas.shares import to_share
 
 Device = Literal["auto", "cuda", "xpu", "cpu"]
 
@@ -25,6 +26,11 @@ def to_seconds(value: object) -> float:
         if seconds > 0:
             return seconds
     raise ValueError(f"'{value}' is not a time limit; write it like 90s, 10m or 1h30m")
+
+
+def _to_budget(value: object) -> float:
+    is_none = re.fullmatch(r"0+(\.0+)?\s*(min|[smh])?|off|no|false", str(value).strip().lower())
+    return 0.0 if is_none else to_seconds(value)
 
 
 def _scalar(value: object) -> bool | int | float | str:
@@ -69,6 +75,8 @@ Counts = Annotated[
     BeforeValidator(listed, json_schema_input_type=PositiveInt | list[PositiveInt]),
 ]
 Seconds = Annotated[float, BeforeValidator(to_seconds, json_schema_input_type=float | str)]
+Budget = Annotated[float, BeforeValidator(_to_budget, json_schema_input_type=_ANY_SCALAR)]
+Share = Annotated[float, BeforeValidator(to_share, json_schema_input_type=float | str)]
 Lower = Annotated[T, BeforeValidator(_lower)]
 Command = Name | list[str]
 Commands = Annotated[list[Command], BeforeValidator(listed, json_schema_input_type=str | list[str | list[str]])]

@@ -168,6 +168,8 @@ class Plan(_Record):
     fingerprint: str
     targets: list[Target]
     deadline_s: float | None = None
+    confirm_budget_s: float = 1800
+    least_change: float | None = None
     work_folder: str
     superbench_folder: str | None = None  # where its results.json files go; empty for the store's superbench/
     jobs: list[Job]

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from nightbench.schemas.backends import Backend, Local
 from nightbench.schemas.fields import (
+    Budget,
     Command,
     Commands,
     Condition,
@@ -18,6 +19,7 @@ from nightbench.schemas.fields import (
     Scalar,
     Seconds,
     Section,
+    Share,
     Values,
     listed,
 )
@@ -143,6 +145,10 @@ class Shared(Section):
     """Commands that run once, in the suite's folder, before anything else."""
     setup_timeout: Seconds = 3600
     """For each `setup` command."""
+    confirm_budget: Budget = 1800
+    """How long the re-runs of suspect cases may take in all, like 30m. With 0 there are none."""
+    least_change: Share | None = None
+    """A smaller change is never a finding. Like 5%."""
 
 
 class Suite(Shared):

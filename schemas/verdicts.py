@@ -6,9 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from nightbench.schemas.params import label
+from nightbench.schemas.params import Params, label
 
 ALERTS_VERSION = 1
+VERDICTS_VERSION = 1
 
 Move = Literal["regression", "improvement"]
 Verdict = Literal["regression", "improvement", "unchanged", "too noisy", "too little history", "missing"]
@@ -33,8 +34,12 @@ class Series(NamedTuple):
         return self[:5]
 
     @property
+    def parameters(self) -> Params:
+        return dict(json.loads(self.params))
+
+    @property
     def label(self) -> str:
-        words = [self.benchmark, self.provider, label(json.loads(self.params)), self.variant and f"({self.variant})"]
+        words = [self.benchmark, self.provider, label(self.parameters), self.variant and f"({self.variant})"]
         return " ".join(filter(None, words))
 
 
@@ -57,8 +62,8 @@ class Shift(_Record):
     only: str = ""  # selects its case, as `--only`
     state: Literal["open", "recovered", "accepted"] = "open"
     reason: str = ""  # why it was accepted
-    closed_by: str = ""  # the run in which it recovered
-    closed_at: datetime | None = None
+    closed_by: str = ""  # the run that showed its recovery
+    closed_at: datetime | None = None  # when it was accepted, or the time of its first run back
 
 
 class Alert(_Record):
@@ -68,13 +73,44 @@ class Alert(_Record):
     verdict: Move
     tag: str
     run_id: str  # that raised it
+    first_run: str = ""  # at the new level
     shifts: list[Shift]  # worst first
     explanation: list[str] = []
     good_commit: str = ""  # `environment.commit` on either side of the change
     bad_commit: str = ""
     command: str = ""  # reproduces its worst case
-    evidence: list[str] = []  # files of the re-runs, relative to the store
+    evidence: list[str] = []  # folders of that case's re-runs, relative to the store
+    is_told: bool = False  # a notification has carried it
 
     @property
     def is_open(self) -> bool:
         return self.verdict == "regression" and any(shift.state == "open" for shift in self.shifts)
+
+
+class Judged(_Record):
+    """One series in one run."""
+
+    series: Series
+    unit: str | None
+    verdict: Verdict
+    value: float | None = None  # with its re-runs, where they decided
+    level: float | None = None  # that it was held against
+    smallest: float | None = None  # the least relative change that it could have shown
+    runs: int = 0  # of history
+    reruns: list[float] = []
+    is_suspect: bool = False  # its first value stood out
+    alert: str = ""
+    note: str = ""
+
+
+class Judgement(_Record):
+    format_version: int = VERDICTS_VERSION
+    baseline: str
+    verdicts: list[Judged] = []
+    alerts: list[Alert] = []  # what moved in this run. Only the baseline's own runs add theirs to the store
+    recovered: list[Shift] = []
+    fault: str = ""  # why the run could not be judged
+
+    @property
+    def has_regression(self) -> bool:
+        return any(each.verdict == "regression" for each in self.verdicts)

@@ -23,7 +23,7 @@ _MOST_TABLE_ROWS = 2000  # Prefect's UI draws them all at once
 
 @stage("publish", outlasts_store=True)
 def publish_report(plan: Plan, results: list[CaseResult], report: Report, store: Store) -> None:
-    """To the store, and then to Prefect."""
+    """To the store, and then to Prefect. `results` may have the re-runs too."""
     if report.outcomes != load_outcomes(store, plan.run_id):
         _, rows = split_new_rows(store, plan.run_id, [row for each in results for row in each.rows])
         rejected = [rejection for each in results for rejection in each.rejected]
@@ -44,7 +44,7 @@ def publish_report(plan: Plan, results: list[CaseResult], report: Report, store:
 def _create_artifacts(plan: Plan, report: Report, folder: str) -> None:
     # The store may be out of the browser's reach, so the images travel inside their addresses.
     images = {name: f"data:image/png;base64,{base64.b64encode(png).decode()}" for name, png in report.charts.items()}
-    text = summary(plan, report.outcomes, report.tables, report.notices, images)
+    text = summary(plan, report.outcomes, report.tables, report.notices, images, report.judgement)
     create_markdown_artifact(f"{text}\nFiles: {in_markdown(folder)}\n", _key(plan.suite, "summary"), "Summary")
     table = [
         {

@@ -28,7 +28,9 @@ from nightbench.suite.cases import pack
 from nightbench.suite.loading import SuiteFile
 
 # A wrong partition or account changes nothing about what is measured.
-_MAY_BE_MENDED: Any = {"backend": True, "deadline": True, "targets": {"__all__": {"backend"}}}
+_MAY_BE_MENDED: Any = dict.fromkeys(("backend", "deadline", "confirm_budget", "least_change"), True) | {
+    "targets": {"__all__": {"backend"}}
+}
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,8 @@ def _new_plan(request: Request, devices: Mapping[str, str], set_up: SetUp | None
         fingerprint=digest(file.suite.model_dump(exclude_defaults=True, exclude=_MAY_BE_MENDED)),
         targets=targets,
         deadline_s=file.suite.deadline,
+        confirm_budget_s=file.suite.confirm_budget,
+        least_change=file.suite.least_change,
         # Unique, so that a store that was emptied never meets an old run's jobs under the same id.
         work_folder=str(state_folder() / f"{request.run_id}-{uuid.uuid4().hex[:8]}"),
         superbench_folder=_superbench_folder(file),
@@ -135,8 +139,8 @@ def _resumed(stored: Plan, request: Request) -> Plan:
         for old, new in zip(stored.targets, now.targets, strict=True)
     ]
     jobs = now.jobs if MASK in stored.model_dump_json(include={"jobs"}) else stored.jobs
-    mended = {"targets": targets, "jobs": jobs, "overrides": now.overrides, "deadline_s": now.deadline_s}
-    return stored.model_copy(update=mended)
+    mended = {name: getattr(now, name) for name in ("overrides", "deadline_s", "confirm_budget_s", "least_change")}
+    return stored.model_copy(update=mended | {"targets": targets, "jobs": jobs})
 
 
 def _where(target: Target) -> list[object]:

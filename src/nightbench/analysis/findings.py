@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from nightbench.schemas.verdicts import Move, Series
+from nightbench.schemas.verdicts import Move, Series, Shift
 
 T = TypeVar("T")
 
@@ -45,6 +45,12 @@ def fold(
     return [group for groups in by_case.values() for group in groups]
 
 
+def findings(shifts: Iterable[Shift]) -> list[list[Shift]]:
+    """Worst first."""
+    groups = fold(shifts, lambda each: (each.series, change_of(each.old, each.new)))
+    return sorted(groups, key=lambda group: -size_of(change_of(group[0].old, group[0].new)))
+
+
 def precedence(series: Series) -> tuple[object, ...]:
     rank = _SPEEDS.index(series.metric) if series.metric in _SPEEDS else len(_SPEEDS)
     return series.case, rank, series.metric, series.method
@@ -53,4 +59,4 @@ def precedence(series: Series) -> tuple[object, ...]:
 def _mirror(first: tuple[Series, float], second: tuple[Series, float]) -> bool:
     if first[0].metric in _SPEEDS and second[0].metric in _SPEEDS:
         return True
-    return math.isclose(size_of(first[1]), size_of(second[1]), rel_tol=_ALIKE)
+    return bool(first[1]) and math.isclose(size_of(first[1]), size_of(second[1]), rel_tol=_ALIKE)

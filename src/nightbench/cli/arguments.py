@@ -6,9 +6,11 @@ from importlib.metadata import version
 from nightbench.cli.bisect_arguments import add_bisect
 from nightbench.cli.compare_arguments import add_ab, add_compare
 from nightbench.cli.report_arguments import add_reports
+from nightbench.cli.verdict_arguments import add_accept, add_alerts, add_changes
 
 _EXIT_STATUS = (
-    "exit status: 0 all well; 1 a failed check; 2 bad usage or input; 3 published, but some cases or rows were not good"
+    "exit status: 0 all well; 1 a regression or a failed check; 2 bad usage or input; "
+    "3 published, but some cases or rows were not good"
 )
 
 
@@ -41,7 +43,7 @@ def build_parser() -> argparse.ArgumentParser:
     run = command("run", "run", "run a suite, and publish its results")
     _add_suite(run)
     run.add_argument("--tag", help="whose history the results join (default: manual)")
-    run.add_argument("--baseline", metavar="TAG", help="the tag to judge against; kept in the plan (default: nightly)")
+    run.add_argument("--baseline", metavar="TAG", help="the tag to judge against (default: nightly)")
     run.add_argument("--run-id", metavar="ID", help="the same id again resumes that run")
     run.add_argument("--device", choices=["auto", "cuda", "xpu", "cpu"], help="default: the suite's own")
     _add_notify(run)
@@ -82,6 +84,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     query.add_argument("--sql", help="a DuckDB query on the table `measurements`")
 
+    add_changes(command("changes", "changes", "find level changes in a tag's history; exit 1 if a regression stands"))
+    add_alerts(command("alerts", "alerts", "list the open alerts, or show one"))
+    add_accept(command("accept", "alerts", "take an alert's new level as the right one"))
     add_compare(command("compare", "compare", "hold two runs, tags or files against each other; exit 1 if slower"))
     add_ab(command("ab", "ab", "run two environments or commits in turns on one device, and compare them"), _add_suite)
     add_bisect(command("bisect", "bisect", "find the commit that caused an alert"), _add_set)

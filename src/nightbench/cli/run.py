@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 from nightbench.choosing import read_cases, require_runnable
 from nightbench.cli.output import print_table, say
 from nightbench.cli.plan import overrides
+from nightbench.reports import verdicts
 from nightbench.reports.summary import faulty, headline, skipped
-from nightbench.schemas.plan import all_well, count_statuses
+from nightbench.schemas.plan import count_statuses
 from nightbench.store.files import Store, run_folder
 from nightbench.store.runs import has_plan
 from nightbench.suite.cases import select
@@ -50,18 +51,23 @@ def run(arguments: Namespace) -> int:
     prepare_prefect()
     from nightbench.flows.direct import run_here
 
-    given = {
-        name: getattr(arguments, name) for name in ("suite", "tag", "baseline", "run_id", "only", "device", "store")
-    }
-    published = run_here(**given, overrides=overrides(arguments))
-    outcomes = published.report.outcomes
+    names = "suite", "tag", "baseline", "run_id", "only", "device", "store", "notify"
+    published = run_here(**{name: getattr(arguments, name) for name in names}, overrides=overrides(arguments))
     if arguments.json:
-        print(json.dumps({"run_id": published.run_id, "folder": published.folder, "cases": count_statuses(outcomes)}))
-        for line in _remarks(published):
+        counts = count_statuses(published.report.outcomes)
+        print(json.dumps({"run_id": published.run_id, "folder": published.folder, "cases": counts}))
+        for line in filter(None, [*_remarks(published), _findings(published)]):
             log.warning("%s", line)
     else:
         _print_report(published, Store(arguments.store))
-    return 0 if all_well(outcomes) else 3
+    return published.report.exit_status
+
+
+def _findings(published: "Published") -> str:
+    if not (judgement := published.report.judgement):
+        return ""
+    found = verdicts.as_text(verdicts.sections(judgement, published.keeps_alerts))
+    return f"{found}\n\n{verdicts.headline(judgement)}".lstrip()
 
 
 def _remarks(published: "Published") -> list[str]:
@@ -78,7 +84,8 @@ def _print_report(published: "Published", store: Store) -> None:
     for table in report.tables:
         say(f"\n{table.benchmark}: {table.context}".removesuffix(": "))
         print_table(*table.as_text(), numeric=[measure.title for measure in table.measures])
-    say("\n".join(["", *_remarks(published), headline(report.outcomes), "", f"Artifacts in {published.folder}"]))
+    say("\n".join(["", *_remarks(published), headline(report.outcomes), "", _findings(published), ""]))
+    say(f"Artifacts in {published.folder}")
     names = map(posixpath.basename, store.names_in(run_folder(published.run_id)))
     say(f"  {', '.join(name if '.' in name else name + '/' for name in names)}")
     say(f"Parquet in {published.folder.rsplit('/', 2)[0]}/measurements")

@@ -12,7 +12,8 @@ from nightbench.reports.summary import summary
 from nightbench.reports.superbench import superbench_files
 from nightbench.reports.tagged import tagged_report
 from nightbench.schemas.measurement import Row
-from nightbench.schemas.plan import Outcome, Plan
+from nightbench.schemas.plan import Outcome, Plan, all_well
+from nightbench.schemas.verdicts import Judgement
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,19 @@ class Report:
     files: dict[str, bytes]  # by name in the run's folder
     # Those that go to its output folder too, by the target's place there.
     superbench_files: dict[str, dict[str, bytes]] = field(default_factory=dict)
+    judgement: Judgement | None = None
+
+    @property
+    def exit_status(self) -> int:
+        if self.judgement and self.judgement.has_regression:
+            return 1
+        return 0 if all_well(self.outcomes) and not (self.judgement and self.judgement.fault) else 3
 
 
-def build_report(plan: Plan, rows: Sequence[Row], outcomes: list[Outcome], notices: list[str]) -> Report:
+def build_report(
+    plan: Plan, rows: Sequence[Row], outcomes: list[Outcome], notices: list[str], judgement: Judgement | None = None
+) -> Report:
+    rows = [row for row in rows if row["role"] != "confirm"]
     executors = {
         target.name and f"nodes/{file_name(target.name)}": superbench_files(
             plan, target.name, rows, outcomes, datetime.now(UTC)
@@ -40,6 +51,7 @@ def build_report(plan: Plan, rows: Sequence[Row], outcomes: list[Outcome], notic
     names = {benchmark: f"{file_name(benchmark)}.png" for benchmark in charts}
     files = {names[benchmark]: image for benchmark, image in charts.items()}
     files["report.csv"] = tagged_report(rows, order).encode()
-    files["summary.md"] = summary(plan, outcomes, tables, notices, names).encode(errors="replace")
+    files["summary.md"] = summary(plan, outcomes, tables, notices, names, judgement).encode(errors="replace")
+    files |= {"verdicts.json": judgement.model_dump_json().encode()} if judgement else {}
     files |= {posixpath.join(place, name): data for place, own in executors.items() for name, data in own.items()}
-    return Report(outcomes, tables, notices, charts, files, executors)
+    return Report(outcomes, tables, notices, charts, files, executors, judgement)

@@ -4,9 +4,11 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from nightbench.reports import verdicts
 from nightbench.reports.results import Results
 from nightbench.reports.text import counted, in_markdown, message_in_markdown, printable
 from nightbench.schemas.plan import Outcome, Plan, Target, count_statuses
+from nightbench.schemas.verdicts import Judgement
 
 _MOST_FAULTS = 50
 
@@ -39,14 +41,19 @@ def summary(
     tables: Sequence[Results],
     notices: Sequence[str],
     charts: Mapping[str, str],
+    judgement: Judgement | None = None,
 ) -> str:
     """`charts` gives a benchmark's image, by its address."""
     about = [f"Tag {plan.tag}", f"{plan.time:%Y-%m-%d %H:%M} UTC", "; ".join(map(_described, plan.targets))]
     parts = [
         f"# {in_markdown(plan.suite)}: run {in_markdown(plan.run_id)}",
         f"**{headline(outcomes)}**",
+        *([f"**{in_markdown(verdicts.headline(judgement))}**"] if judgement else []),
         in_markdown(", ".join(about)),
     ]
+    found = verdicts.sections(judgement, plan.tag == plan.baseline) if judgement else []
+    alarming = sum(alert.verdict == "regression" for alert in judgement.alerts) if judgement else 0
+    parts += verdicts.as_markdown(found[:alarming])
     if faults := faulty(outcomes):
         parts.append("## What went wrong")
         for outcome in faults[:_MOST_FAULTS]:
@@ -56,6 +63,7 @@ def summary(
                 parts.append(textwrap.indent(printable(outcome.log_tail), "    ", lambda _: True))
         if len(faults) > _MOST_FAULTS:
             parts.append(f"cases.json has {len(faults) - _MOST_FAULTS:,} more.")
+    parts += verdicts.as_markdown(found[alarming:])
     if notes := [*skipped(outcomes), *notices]:
         parts += ["## Notes", "\n".join(f"- {message_in_markdown(note)}" for note in notes)]
     for table in tables:

@@ -40,6 +40,10 @@ def figure(value: float) -> str:
     return f"{value:,.{max(0, 3 - math.floor(math.log10(abs(value))))}f}"
 
 
+def percent(change: float) -> str:
+    return f"{change:+,.1%}" if math.isfinite(change) else f"{'up' if change > 0 else 'down'} from zero"
+
+
 def duration(seconds: float) -> str:
     size, unit = (3600, "h") if seconds >= 3600 else (60, "min") if seconds >= 120 else (1, "s")
     return f"{seconds / size:.3g} {unit}"

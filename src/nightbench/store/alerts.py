@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from nightbench.errors import InputError, suggest
 from nightbench.names import file_name
 from nightbench.schemas.verdicts import ALERTS_VERSION, Alert
-from nightbench.store.batches import require_known_format
+from nightbench.store.batches import require_known_format, stored_runs
 from nightbench.store.files import Store
 from nightbench.store.turns import turn
 
@@ -22,13 +22,15 @@ class _Stored(BaseModel):
 
 
 def load_alerts(store: Store, tag: str | None = None) -> list[Alert]:
-    """Oldest first. Without a tag, all tags'."""
-    names = [name for name in store.names_in(_FOLDER) if name.endswith(".json")] if tag is None else [_name(tag)]
-    return [alert for name in names for alert in _load(store, name)]
+    """Oldest first. Without a tag, all tags'. A retracted run's stay in the file, and count again if it is restored."""
+    if not (alerts := _all(store) if tag is None else _load(store, _name(tag))):
+        return []
+    present = stored_runs(store)
+    return [alert for alert in alerts if file_name(alert.run_id) in present]
 
 
 def find_alert(store: Store, alert_id: str) -> Alert:
-    alerts = {alert.id: alert for alert in load_alerts(store)}
+    alerts = {alert.id: alert for alert in _all(store)}
     if (found := alerts.get(alert_id.strip().lower())) is None:
         still_open = [alert.id for alert in alerts.values() if alert.is_open]
         raise InputError(f"{store.url()} has no alert '{alert_id}'; {suggest(alert_id, still_open)}")
@@ -39,10 +41,14 @@ def find_alert(store: Store, alert_id: str) -> Alert:
 def changing_alerts(store: Store, tag: str) -> Iterator[list[Alert]]:
     """What the list holds afterwards is stored. Two suites may share a tag, so writers take turns."""
     with turn(store):
-        alerts = list(before := load_alerts(store, tag))
+        alerts = list(before := _load(store, _name(tag)))
         yield alerts
         if alerts != before:
             store.write({_name(tag): _Stored(format_version=ALERTS_VERSION, alerts=alerts).model_dump_json().encode()})
+
+
+def _all(store: Store) -> list[Alert]:
+    return [alert for name in store.names_in(_FOLDER) if name.endswith(".json") for alert in _load(store, name)]
 
 
 def _name(tag: str) -> str:

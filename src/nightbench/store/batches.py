@@ -50,6 +50,11 @@ def batch_files(store: Store, run_id: str | None = None) -> dict[str, Entry]:
     return {name: entry for name, entry in entries if name.startswith(prefix) and name.endswith(".parquet")}
 
 
+def stored_runs(store: Store) -> set[str]:
+    """The file names of the runs that have a batch, by one listing."""
+    return {name.removeprefix("measurements/").rsplit(".", 2)[0] for name in batch_files(store)}
+
+
 def describe(store: Store, files: Mapping[str, Entry]) -> list[Batch]:
     """From their footers. One that was retracted since it was listed is left out."""
     batches = store.each(lambda name: _batch(store, name, _footer(store, name, files[name])), files)

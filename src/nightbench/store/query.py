@@ -4,8 +4,9 @@ import json
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
+from typing import TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -17,6 +18,7 @@ from nightbench.schemas.measurement import COLUMNS, SCHEMA
 from nightbench.store.batches import batch_files, describe, download
 from nightbench.store.files import Store, StoreError
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 _MOST_CHOICES = 12
 _FROM_ARROW = re.compile("arrow_scan|reading the Arrow source")  # DuckDB has no class for a fault below it
@@ -26,24 +28,46 @@ _ORDER = 'time, run_id, benchmark, params, provider, metric, node, "rank", "repe
 
 def query(store: Store, where: Sequence[tuple[str, str]] = (), sql: str | None = None) -> pa.Table:
     """All fields must match; a field given twice may match either pattern. `sql` sees the rows that do."""
+    return _with_history(store, lambda history: _answer(store, history, where, sql))
+
+
+def ask(store: Store, question: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
+    """For our own SQL, on the table `measurements`."""
+
+    def answer(history: ds.Dataset) -> T:
+        with _connect() as database:
+            try:
+                database.from_arrow(history).create_view("measurements")
+                return question(database)
+            except (duckdb.Error, pa.ArrowException) as error:
+                raise _unreadable(store, error) from None
+
+    return _with_history(store, answer)
+
+
+def _connect() -> duckdb.DuckDBPyConnection:
+    database = duckdb.connect(config={"autoinstall_known_extensions": False})
+    return database.execute("SET TimeZone = 'UTC'; SET enable_external_access = false")
+
+
+def _with_history(store: Store, answer: Callable[[ds.Dataset], T]) -> T:
     if not store.is_local:
         # Through pyarrow, a read would be neither retried nor told from a damaged file.
         parquet = ds.ParquetFileFormat()
         fragments = [parquet.make_fragment(pa.py_buffer(data)) for data in download(store)]
-        return _answer(store, ds.FileSystemDataset(fragments, SCHEMA, parquet), where, sql)
+        return answer(ds.FileSystemDataset(fragments, SCHEMA, parquet))
     while True:
         files = batch_files(store)
         try:
             paths = [store.path(batch.name) for batch in describe(store, files)]
-            return _answer(store, ds.dataset(paths, schema=SCHEMA, format="parquet"), where, sql)
+            return answer(ds.dataset(paths, schema=SCHEMA, format="parquet"))
         except (StoreError, OSError) as error:
             if files.items() <= batch_files(store).items():  # else a batch was retracted meanwhile
                 raise error if isinstance(error, StoreError) else _unreadable(store, error) from None
 
 
 def _answer(store: Store, history: ds.Dataset, where: Sequence[tuple[str, str]], sql: str | None) -> pa.Table:
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-        database.execute("SET TimeZone = 'UTC'; SET enable_external_access = false")
+    with _connect() as database:
         patterns = defaultdict(list)
         for field, pattern in where:
             patterns[field].append(pattern)

@@ -12,6 +12,7 @@ from nightbench.names import digest
 from nightbench.redaction import scrub
 from nightbench.schemas.measurement import Rejection, Row, key_of
 from nightbench.schemas.plan import PLAN_VERSION, Outcome, Plan
+from nightbench.schemas.verdicts import VERDICTS_VERSION, Judgement
 from nightbench.store.batches import list_batches, new_batch, read_rows, require_known_format
 from nightbench.store.files import Store, run_folder
 
@@ -55,6 +56,17 @@ def save_handles(store: Store, run_id: str, handles: Sequence[Mapping[str, Any]]
 
 def load_outcomes(store: Store, run_id: str) -> list[Outcome]:
     return _OUTCOMES.validate_json(store.read(f"{run_folder(run_id)}/cases.json") or b"[]")
+
+
+def load_judgement(store: Store, run_id: str) -> Judgement | None:
+    name = f"{run_folder(run_id)}/verdicts.json"
+    if (stored := store.read(name)) is None:
+        return None
+    try:
+        require_known_format(json.loads(stored)["format_version"], store.url(name), VERDICTS_VERSION)
+        return Judgement.model_validate_json(stored)
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{store.url(name)} is damaged; restore it, or move it away") from None
 
 
 def load_settled(store: Store, run_id: str) -> dict[str, Outcome]:

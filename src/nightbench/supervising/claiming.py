@@ -24,6 +24,10 @@ _LOOK_EVERY_S = 0.5
 _SWEEP_S = 2  # a sweep holds the lock for a moment
 
 
+class UnderWay(InputError):
+    """Another flow has the run."""
+
+
 def lock_of(store_url: str, run_id: str) -> Path:
     return state_folder("locks") / digest([store_url, run_id])
 
@@ -44,7 +48,7 @@ def sole_flow(store: Store, run_id: str, flow_run: str, say: Callable[[str], Non
         is_alive = claim != first if is_far else waited_s > _SWEEP_S
         if is_alive and not (claim and claim.flow_run == flow_run):
             where = f"on {claim.machine}" if claim and is_far else "in another process"
-            raise InputError(f"the run '{run_id}' is under way {where}; wait for it")
+            raise UnderWay(f"the run '{run_id}' is under way {where}; wait for it")
         if claim and waited_s > _SWEEP_S and not has_said:
             has_said = True
             say(f"Waiting to see whether the flow on {claim.machine} is still at work on this run")

@@ -1,0 +1,57 @@
+"""`alerts` and `accept`."""
+
+import logging
+from argparse import Namespace
+
+from nightbench.analysis.findings import change_of, findings
+from nightbench.cli.output import say
+from nightbench.judging import ledger
+from nightbench.judging.stored import alert_named, selects
+from nightbench.reports import verdicts
+from nightbench.reports.text import counted
+from nightbench.schemas.measurement import to_json
+from nightbench.schemas.verdicts import Alert
+from nightbench.store.alerts import load_alerts
+from nightbench.store.files import Store
+
+log = logging.getLogger(__name__)
+
+
+def alerts(arguments: Namespace) -> int:
+    store = Store(arguments.store)
+    if arguments.alert:
+        shown = [alert_named(store, arguments.alert)]
+    else:
+        stored = [each for each in load_alerts(store, arguments.tag) if each.verdict == "regression"]
+        shown = [each for each in stored if arguments.all or each.is_open]
+    if arguments.json:
+        for each in shown:
+            print(_line(each))
+    elif shown:
+        most = None if arguments.alert else verdicts.MOST_LINES
+        say(verdicts.as_text(verdicts.alert_section(each, True, most) for each in shown))
+    if not shown:
+        log.info("No run has %s in %s", "raised an alert" if arguments.all else "left an alert open", store.url())
+    return 0
+
+
+def accept(arguments: Namespace) -> int:
+    store = Store(arguments.store)
+    named = alert_named(store, arguments.alert, arguments.least_change)
+    alert, taken = ledger.accept(store, named, arguments.reason, lambda each: selects(arguments.only, each.series))
+    if arguments.json:
+        print(_line(alert))
+    else:
+        state = "stays open for the others" if alert.is_open else "is closed"
+        say(f"Accepted the new level of {counted(len(findings(taken)), 'case')}; the alert {alert.id} {state}")
+    return 0
+
+
+def _line(alert: Alert) -> str:
+    shifts = [
+        each.series._asdict()
+        | {"params": each.series.parameters, "change": change_of(each.old, each.new)}
+        | each.model_dump(exclude={"series"})
+        for each in alert.shifts
+    ]
+    return to_json(alert.model_dump(exclude={"shifts"}) | {"is_open": alert.is_open, "shifts": shifts})

@@ -1,0 +1,45 @@
+"""Series that the baseline has, and that a run should have had."""
+
+from collections.abc import Iterator, Sequence
+
+from nightbench.judging.cases import Origins
+from nightbench.judging.examining import Trial
+from nightbench.schemas.measurement import Row
+from nightbench.schemas.plan import Outcome
+from nightbench.schemas.verdicts import Judged, Series
+
+
+def missing(
+    trial: Trial, rows: Sequence[Row], origins: Origins | None, outcomes: Sequence[Outcome]
+) -> Iterator[Judged]:
+    """A series that left the suite is missing once. One whose case fails is missing for as long as that does."""
+    present, runs = {Series.of(row) for row in rows if row["role"] == "primary"}, trial.history.runs
+    # Other machines may run the same suite under the same tag.
+    devices = {series.device for series in present}
+    if origins and not devices:
+        devices = {target.host.device for target in origins.plan.targets}
+    tracks = {
+        series: track
+        for series, track in trial.history.tracks.items()
+        if series.device in devices and track.better and runs[track.places[-1]].suite == trial.run.suite
+    }
+    variants = {case.variant for case in origins.plan.cases} if origins else {series.variant for series in present}
+    latest: dict[tuple[str, str], int] = {}
+    for series, track in tracks.items():
+        latest[series.device, series.variant] = max(latest.get((series.device, series.variant), 0), track.places[-1])
+    methods = {series._replace(method=""): series.method for series in present}
+    ended = {outcome.id: outcome for outcome in outcomes}
+    is_whole_suite = not origins or not origins.plan.only
+    for series, track in tracks.items():
+        if series in present or series.variant not in variants:
+            continue
+        outcome = ended.get(case.id) if origins and (case := origins.of_series(series)) else None
+        if outcome and outcome.status != "ok":
+            note = f"its case ended as {outcome.status}"
+        elif track.places[-1] < latest[series.device, series.variant] or not (outcome or is_whole_suite):
+            continue
+        elif method := methods.get(series._replace(method="")):
+            note = f"it is now timed by {method}, and not by {series.method or 'an unnamed method'}: a new series"
+        else:
+            note = "its case no longer gives it" if outcome else "it is no longer among the run's cases"
+        yield Judged(series=series, unit=track.unit, verdict="missing", runs=len(track.values), note=note)

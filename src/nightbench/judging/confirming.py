@@ -1,0 +1,136 @@
+"""Runs suspect cases again, worst first, until each is decided or the budget is spent."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from nightbench.analysis.findings import change_of, size_of
+from nightbench.analysis.tonight import MOST_RERUNS, reruns_wanted
+from nightbench.collecting import CaseResult, collect, set_aside_bad_rows
+from nightbench.judging.cases import Origins
+from nightbench.judging.examining import RERUN, Candidate, Trial
+from nightbench.names import digest, file_name
+from nightbench.reports.text import counted
+from nightbench.schemas.devices import Devices
+from nightbench.schemas.measurement import key_of
+from nightbench.schemas.plan import Case, Job, Plan
+from nightbench.schemas.verdicts import Series
+from nightbench.supervising.dispatcher import Dispatcher
+
+# When everything is suspect, one re-run of each would spend the budget and decide nothing. So rounds start small.
+_FIRST_WIDTH = 16
+OUT_OF_TIME = "the time for re-runs ran out; `confirm_budget` and `deadline` set it"
+
+
+@dataclass
+class Reruns:
+    results: list[CaseResult] = field(default_factory=list)
+    obstacles: dict[Series, str] = field(default_factory=dict)  # why a series got fewer than it needed
+
+
+@dataclass
+class _Suspect:
+    """A command's case; or one shape's providers, which are timed in turns again as they were at first."""
+
+    cases: list[Case]
+    candidates: list[Candidate]
+    made: int
+    obstacle: str = ""
+
+
+class Confirmation:
+    """`next_round` gives jobs to run, and `take` reads them."""
+
+    def __init__(self, trial: Trial, origins: Origins, good: set[str]) -> None:
+        self.reruns = Reruns()
+        self._trial, self._plan, self._rounds = trial, origins.plan, 0
+        self._suspects = sorted(_suspects(trial, origins, good), key=lambda each: min(map(_urgency, each.candidates)))
+        self._running: dict[str, tuple[_Suspect, int]] = {}
+        self._repeats = Counter(key_of(row | {"repeat": 0}) for rows in trial.confirming.values() for row in rows)
+
+    @property
+    def is_decided(self) -> bool:
+        return not any(map(self._wanted, self._suspects))
+
+    def next_round(self, deadline_s: float, say: Callable[[str], None]) -> Plan:
+        due = list(filter(self._wanted, self._suspects))[: _FIRST_WIDTH * 2**self._rounds]
+        self._rounds, self._running, jobs = self._rounds + 1, {}, []
+        for suspect in due:
+            for number in range(suspect.made + 1, suspect.made + self._wanted(suspect) + 1):
+                jobs.append(job := _job(suspect.cases, number))
+                self._running[job.name] = suspect, number
+        say(f"Re-running {counted(len(due), 'suspect')} in {counted(len(jobs), 'job')}")
+        changes = {"role": "confirm", "part": f"confirm-{self._rounds}", "jobs": jobs, "deadline_s": deadline_s}
+        return self._plan.model_copy(update=changes)
+
+    def take(self, part: Plan, jobs: Dispatcher, devices: Devices) -> None:
+        results = []
+        for job, folder, ending in jobs.ended():
+            suspect, number = self._running[job.name]
+            suspect.made = max(suspect.made, number)
+            own = [self._numbered(each, number) for each in collect(part, job, folder, ending)]
+            if not any(each.rows for each in own):
+                is_late = "deadline" in own[0].outcome.reason and own[0].outcome.status == "missing"
+                ended = f"a re-run ended as {own[0].outcome.status}: {own[0].outcome.reason}"
+                suspect.obstacle = OUT_OF_TIME if is_late else ended
+            results += own
+        for result in set_aside_bad_rows(results, devices):
+            self._trial.add_reruns(result.rows)
+            self.reruns.results.append(result)
+
+    def close(self, why: str) -> Reruns:
+        """`why` is for the suspects that are left."""
+        for suspect in self._suspects:
+            for each in suspect.candidates:
+                if reruns_wanted(each.exam, self._trial.reruns_of(each)):
+                    gave_none = "its re-runs did not all give this series" if suspect.made >= MOST_RERUNS else ""
+                    self.reruns.obstacles[each.series] = suspect.obstacle or gave_none or why
+        return self.reruns
+
+    def _wanted(self, suspect: _Suspect) -> int:
+        most = max(reruns_wanted(each.exam, self._trial.reruns_of(each)) for each in suspect.candidates)
+        return 0 if suspect.obstacle else max(0, min(most, MOST_RERUNS - suspect.made))
+
+    def _numbered(self, result: CaseResult, number: int) -> CaseResult:
+        """Each job counts its repeats from 0, and a run's keys must differ."""
+        rows = []
+        for row in result.rows:
+            key = key_of(row | {"repeat": 0})
+            rows.append(row | {"repeat": self._repeats[key], "environment": row["environment"] | {RERUN: str(number)}})
+            self._repeats[key] += 1
+        return replace(result, rows=rows)
+
+
+def _suspects(trial: Trial, origins: Origins, good: set[str]) -> Iterator[_Suspect]:
+    shapes, candidates = {}, defaultdict(list)
+    for each in trial.candidates:
+        if each.exam.direction and (origin := origins.of_row(each.rows[0])):
+            job, case = origin
+            alike = [other for other in job.cases if other is case or (other.id in good and _is_beside(other, case))]
+            shapes[alike[0].id] = alike
+            candidates[alike[0].id].append(each)
+    for key, cases in shapes.items():
+        stored = itertools.chain.from_iterable(trial.confirming.get(each.series, ()) for each in candidates[key])
+        yield _Suspect(
+            cases, candidates[key], max((int(row["environment"].get(RERUN, 0)) for row in stored), default=0)
+        )
+
+
+def _is_beside(one: Case, other: Case) -> bool:
+    return one.params == other.params and one.settings.method == other.settings.method
+
+
+def _urgency(candidate: Candidate) -> tuple[bool, float]:
+    exam = candidate.exam
+    is_gain = (exam.direction > 0) == (candidate.track.better == "higher")
+    return is_gain, -size_of(change_of(exam.level or 0, exam.value))
+
+
+def _job(cases: list[Case], number: int) -> Job:
+    """Named for its content, so that a resume finds it. A job of its own gives each re-run a fresh compiler cache."""
+    first = {"keeps_evidence": number == 1}
+    return Job(
+        name=f"confirm{number}-{digest([case.id for case in cases], 8)}-{file_name(cases[0].entry)}",
+        cases=[case.model_copy(update={"settings": case.settings.model_copy(update=first)}) for case in cases],
+    )

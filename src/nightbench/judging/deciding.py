@@ -1,0 +1,99 @@
+"""Each series' verdict, once its re-runs are in."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from nightbench.analysis.findings import change_of, move_of
+from nightbench.analysis.tonight import LEAST_HISTORY, Decision, decide, is_back
+from nightbench.judging.examining import Candidate, Trial
+from nightbench.judging.grouping import Onset, onset_at
+from nightbench.reports.text import counted, percent
+from nightbench.schemas.verdicts import Judged, Shift, Verdict
+from nightbench.store.history import Run, Track
+
+_BLIND = 0.2  # a series that could hide a change of this size is not called unchanged
+_SETTLED = 3  # runs in a row that make a level without re-runs
+
+
+@dataclass(frozen=True)
+class Finding:
+    judged: Judged
+    onset: Onset | None = None
+    recovered: list[Shift] = field(default_factory=list)
+
+
+def with_point(track: Track, place: int, value: float) -> Track:
+    return replace(track, places=np.append(track.places, place), values=np.append(track.values, value))
+
+
+def find(trial: Trial, candidate: Candidate, runs: list[Run], obstacle: str) -> Finding:
+    """`runs` ends with the trial's own."""
+    exam, reruns = candidate.exam, trial.reruns_of(candidate)
+    decision = decide(exam, reruns)
+    verdict, note = _verdict(trial, candidate, decision, obstacle)
+    judged = Judged(
+        series=candidate.series,
+        unit=candidate.track.unit,
+        verdict=verdict,
+        value=decision.new if exam.direction else exam.value,
+        level=exam.level,
+        smallest=exam.smallest if math.isfinite(exam.smallest) else None,
+        runs=len(candidate.track.values),
+        reruns=reruns,
+        is_suspect=bool(exam.direction),
+        note=note,
+    )
+    if exam.level is None:
+        return Finding(judged)
+    track, onset = with_point(candidate.track, len(runs) - 1, exam.value), None
+    since = exam.since if trial.extends else len(track.values) - 1
+    if decision.kind == "moved":
+        onset = onset_at(candidate.series, track, runs, since, exam.level, decision.new)
+    if not trial.extends:
+        notes = [note, *(f"{trial.history.tag} itself has the open alert {alert}" for alert, _ in candidate.open)]
+        return Finding(judged.model_copy(update={"note": "; ".join(filter(None, notes))}), onset)
+    recovered, standing = [], []
+    for alert, shift in candidate.open:
+        if (back := _first_back(shift, track, runs, since if onset else None, decision, trial, exam.noise)) is None:
+            standing.append((alert, shift))
+        else:
+            closing = {"state": "recovered", "closed_by": trial.run.id, "closed_at": runs[track.places[back]].time}
+            recovered.append(shift.model_copy(update=closing))
+    # One fast night may be the machine's mood. As a level, it would make the next night a regression.
+    if verdict == "improvement" and (recovered or len(track.values) - since < _SETTLED):
+        onset = None
+    if standing and verdict != "regression" and decision.kind != "unsure":
+        alert, shift = standing[0]
+        note = f"since {shift.time:%Y-%m-%d}; neither recovered nor accepted"
+        judged = judged.model_copy(update={"verdict": "regression", "level": shift.old, "alert": alert, "note": note})
+    elif recovered and verdict != "regression":
+        judged = judged.model_copy(update={"note": "back at its level from before the alert"})
+    return Finding(judged, onset, recovered)
+
+
+def _verdict(trial: Trial, candidate: Candidate, decision: Decision, obstacle: str) -> tuple[Verdict, str]:
+    exam, track = candidate.exam, candidate.track
+    if exam.level is None:
+        why = f"; {counted(track.left_out, 'run')} in another unit cannot be compared" if track.left_out else ""
+        return "too little history", f"it has {len(track.values)} of the {LEAST_HISTORY} runs that it needs{why}"
+    first = f"its first value was {percent(change_of(exam.level, exam.value))}"
+    if decision.kind == "moved":
+        return move_of(exam.level, decision.new, track.better or ""), ""
+    if decision.kind == "unsure":
+        return "too noisy", f"{first}, but {obstacle or 'its re-runs disagree'}"
+    is_blind = exam.smallest > max(_BLIND, 2 * trial.least)
+    return "too noisy" if is_blind else "unchanged", f"{first}, and its re-runs were not" if exam.direction else ""
+
+
+def _first_back(
+    shift: Shift, track: Track, runs: list[Run], since: int | None, decision: Decision, trial: Trial, noise: float
+) -> int | None:
+    """The index of the first point at the old level again."""
+    if since is not None and is_back(shift.old, shift.new, noise, [decision.new], trial.least):
+        return since
+    first = len(track.values) - _SETTLED
+    is_after = first >= 0 and runs[track.places[first]].time > shift.time
+    is_settled = is_after and is_back(shift.old, shift.new, noise, track.values[first:].tolist(), trial.least)
+    return first if is_settled else None

@@ -1,0 +1,117 @@
+"""What else changed where an alert's series moved, and whether other providers moved with them."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from nightbench.analysis.differences import Difference, differences, order_of
+from nightbench.analysis.findings import change_of, findings, size_of
+from nightbench.reports.text import counted
+from nightbench.schemas.measurement import Row
+from nightbench.schemas.verdicts import Alert, Series, Shift
+from nightbench.store.files import Store
+from nightbench.store.history import History, read_contexts
+
+_MOST_CASES = 40  # of an alert, the worst
+_USUAL_RUNS = 5  # before a change, and at most as many after it
+_MOST_OF_A_KEY = 3
+_VENDORS = ("torch", "cublas", "cudnn", "cutlass", "onednn", "xetla", "mkl", "rocblas", "sdpa", "ipex", "sycl")
+
+Contexts = Mapping[tuple[Series, str], list[Row]]
+
+
+def explained(store: Store, history: History, alerts: Sequence[Alert], unstored: Contexts) -> list[Alert]:
+    """`history` has the points at the new levels too."""
+    places = {run.id: at for at, run in enumerate(history.runs)}
+    leads = [[each[0] for each in findings(alert.shifts)[:_MOST_CASES]] for alert in alerts]
+    before = {
+        (shift.series, shift.first_run): runs_before(history, shift.series, places[shift.first_run])
+        for own in leads
+        for shift in own
+    }
+    wanted = [(series, run) for (series, first), runs in before.items() for run in (*runs, first)]
+    contexts = {**read_contexts(store, (each for each in wanted if each not in unstored)), **unstored}
+    providers = defaultdict(list)
+    for series in history.tracks:
+        providers[series._replace(provider="")].append(series)
+    results = []
+    for alert, own in zip(alerts, leads, strict=True):
+        sides = [
+            (
+                [row for run in before[shift.series, shift.first_run] for row in contexts.get((shift.series, run), ())],
+                contexts.get((shift.series, shift.first_run), []),
+            )
+            for shift in own
+        ]
+        lines = [*_context_lines(own, [differences(*each) for each in sides])]
+        if not lines and any(row["environment"] for row in sides[0][1]):
+            lines.append("nothing else that is recorded changed: versions, the kernel, clocks or the host")
+        lines += _provider_lines(own, history, providers, places)
+        good, bad = map(_commit, sides[0])
+        results.append(alert.model_copy(update={"explanation": lines, "good_commit": good, "bad_commit": bad}))
+    return results
+
+
+def runs_before(history: History, series: Series, place: int) -> list[str]:
+    places = history.tracks[series].places
+    return [history.runs[at].id for at in places[places < place][-_USUAL_RUNS:]]
+
+
+def _commit(rows: Sequence[Row]) -> str:
+    return str(max(rows, key=lambda row: row["time"])["environment"].get("commit", "")) if rows else ""
+
+
+def _context_lines(shifts: Sequence[Shift], found: Sequence[list[Difference]]) -> Iterator[str]:
+    by_key: dict[str, dict[Difference, list[Shift]]] = defaultdict(lambda: defaultdict(list))
+    for shift, own in zip(shifts, found, strict=True):
+        for each in own:
+            by_key[each.key][each].append(shift)
+    for key in sorted(by_key, key=order_of):
+        for each, owners in list(by_key[key].items())[:_MOST_OF_A_KEY]:
+            which = owners[0].series.label if len(owners) == 1 else counted(len(owners), "case")
+            yield each.describe() + ("" if len(owners) == len(shifts) else f", in {which}")
+        if rest := list(by_key[key].items())[_MOST_OF_A_KEY:]:
+            yield f"{rest[0][0].title}: also in {counted(sum(len(owners) for _, owners in rest), 'other case')}"
+
+
+def _provider_lines(
+    shifts: Sequence[Shift], history: History, providers: Mapping[Series, list[Series]], places: Mapping[str, int]
+) -> list[str]:
+    """The vendor's library is the control: no compiler under test touches it."""
+    subjects = [each for each in shifts if not _is_vendor(each.series)] or shifts
+    changes: dict[bool, list[float]] = {True: [], False: []}
+    names = Counter[str]()
+    for shift in subjects:
+        others = [each for each in providers[shift.series._replace(provider="")] if each != shift.series]
+        for other in [each for each in others if _is_vendor(each)] or others:
+            if (change := _change_at(history, other, places[shift.first_run])) is not None:
+                own = change_of(shift.old, shift.new)
+                changes[change * own > 0 and size_of(change) >= size_of(own) / 2].append(change)
+                names[other.provider] += 1
+    if not names:
+        return []
+    who, moved, stayed = " and ".join(sorted(names)), changes[True], changes[False]
+    own_names = " and ".join(sorted({each.series.provider or "this provider" for each in subjects}))
+    is_vendors = all(_is_vendor(each.series) for each in subjects)
+    if moved and stayed:
+        return [f"{who} moved too in {len(moved)} of {len(moved) + len(stayed)} cases, so there may be two causes"]
+    if moved:
+        return [f"{who} moved too ({np.median(moved):+.1%}), which points to the machine, and not to the compiler"]
+    cause = f"{own_names} itself" if is_vendors else f"the {own_names} kernel or its compiler"
+    return [f"{who} did not move with it ({np.median(stayed):+.1%}), which points to {cause}, and not to the machine"]
+
+
+def _is_vendor(series: Series) -> bool:
+    return series.provider.startswith(_VENDORS) and "compile" not in series.provider
+
+
+def _change_at(history: History, series: Series, place: int) -> float | None:
+    track = history.tracks[series]
+    at = int(np.searchsorted(track.places, place))
+    if at in (0, len(track.places)) or track.places[at] != place:
+        return None
+    old, new = track.values[max(0, at - 2 * _USUAL_RUNS) : at], track.values[at : at + _USUAL_RUNS]
+    change = change_of(float(np.median(old)), float(np.median(new)))
+    return change if math.isfinite(change) else None

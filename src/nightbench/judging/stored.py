@@ -1,0 +1,51 @@
+"""Verdicts and alerts of what is in the store, also where no run of ours judged it."""
+
+from fnmatch import fnmatchcase
+
+from nightbench.errors import InputError, suggest
+from nightbench.judging.changes import all_changes
+from nightbench.judging.concluding import Circumstances, conclude
+from nightbench.judging.examining import open_trial
+from nightbench.schemas.verdicts import Alert, Judgement, Series
+from nightbench.store.alerts import load_alerts
+from nightbench.store.batches import list_batches, read_rows
+from nightbench.store.files import Store
+from nightbench.store.history import Run, read_history, read_tags
+from nightbench.store.runs import load_judgement
+
+
+def judgement_of(store: Store, run_id: str, baseline: str | None, least: float | None) -> Judgement:
+    """As it was published, unless another baseline or least change is asked for."""
+    stored = load_judgement(store, run_id)
+    if stored and not stored.fault and baseline in (None, stored.baseline) and least is None:
+        return stored
+    rows = read_rows(store, list_batches(store, run_id))
+    if not (own := [row for row in rows if row["role"] == "primary"]):
+        known = [batch.run_id for batch in list_batches(store)]
+        hint = suggest(run_id, known) if len(known) < 20 else "`nightbench query` shows the ids"
+        raise InputError(f"{store.url()} has no primary rows of the run '{run_id}'; {hint}")
+    tag, tags = own[0]["tag"], read_tags(store)
+    if baseline and baseline not in tags:
+        raise InputError(f"{store.url()} has no runs with the tag '{baseline}'; {suggest(baseline, tags)}")
+    baseline = baseline or (stored.baseline if stored else "nightly" if "nightly" in tags else tag)
+    run = Run(run_id, min(row["time"] for row in own), own[0]["suite"])
+    return conclude(store, open_trial(store, run, rows, tag, baseline, least), rows, Circumstances())
+
+
+def alert_named(store: Store, alert_id: str, least: float | None = None) -> Alert:
+    """With the series that `changes` adds to it. One that no run raised is looked for in the histories."""
+    wanted, stored = alert_id.strip().lower(), {alert.id: alert for alert in load_alerts(store)}
+    still_open = []
+    for tag in [stored[wanted].tag] if wanted in stored else sorted(read_tags(store), key=lambda tag: tag != "nightly"):
+        for alert in all_changes(store, read_history(store, tag), least) if not tag.startswith("pr-") else ():
+            if alert.id == wanted:
+                return alert
+            still_open += [alert.id] if alert.is_open else []
+    if wanted in stored:
+        return stored[wanted]
+    raise InputError(f"{store.url()} has no alert '{alert_id}'; {suggest(wanted, still_open[-10:])}")
+
+
+def selects(glob: str | None, series: Series) -> bool:
+    names = series.benchmark, f"{series.benchmark}/{series.provider}", series.label
+    return not glob or any(name == glob or fnmatchcase(name, glob) for name in names)

@@ -1,0 +1,146 @@
+"""Verdicts and alerts in words, worst first, as plain text or as Markdown."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import get_args
+
+from nightbench.analysis.findings import change_of, findings, fold, size_of
+from nightbench.reports.text import counted, figure, in_markdown, message_in_markdown, percent, printable
+from nightbench.schemas.verdicts import Alert, Judged, Judgement, Series, Shift, Verdict
+
+MOST_LINES = 20
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    lines: list[str] = field(default_factory=list)
+    command: str = ""
+    parts: list["Section"] = field(default_factory=list)
+
+
+def count_verdicts(judgement: Judgement) -> dict[str, int]:
+    """Of findings, so a case's time and rates count once."""
+    return dict(Counter(group[0].verdict for group in folded(judgement.verdicts)))
+
+
+def headline(judgement: Judgement) -> str:
+    if judgement.fault:
+        return f"Not judged: {judgement.fault}"
+    counts, nouns = count_verdicts(judgement), ("regression", "improvement")
+    parts = [
+        counted(counts[each], each) if each in nouns else f"{counts[each]:,} {'with ' * ('history' in each)}{each}"
+        for each in get_args(Verdict)
+        if each in counts
+    ]
+    return f"Against {judgement.baseline}: {', '.join(parts) or 'nothing to judge'}"
+
+
+def sections(judgement: Judgement, is_kept: bool, most: int = MOST_LINES) -> list[Section]:
+    """With `is_kept` the alerts are in the store, and so have ids."""
+    moved = {shift.series for alert in judgement.alerts for shift in alert.shifts}
+    recovered = {shift.series for shift in judgement.recovered}
+    rest = [group[0] for group in folded(each for each in judgement.verdicts if each.series not in moved)]
+    lists = {
+        "Still slower": [each for each in rest if each.verdict == "regression"],
+        "Recovered": [each for each in rest if each.series in recovered and each.verdict != "regression"],
+        "Stood out, and not confirmed": [each for each in rest if each.is_suspect and each.verdict == "too noisy"],
+        "Missing": [each for each in rest if each.verdict == "missing"],
+        "Faster": [each for each in rest if each.verdict == "improvement" and each.series not in recovered],
+        "Too noisy to judge": [each for each in rest if not each.is_suspect and each.verdict == "too noisy"],
+    }
+    several = len({each.series.device for each in judgement.verdicts}) > 1
+    return [
+        *(alert_section(each, is_kept, most) for each in judgement.alerts if each.verdict == "regression"),
+        *(
+            Section(title, cut([_judged_line(each, several) for each in own], most))
+            for title, own in lists.items()
+            if own
+        ),
+        *(alert_section(each, False, most) for each in judgement.alerts if each.verdict == "improvement"),
+    ]
+
+
+def alert_section(alert: Alert, is_kept: bool, most: int | None = MOST_LINES) -> Section:
+    groups = findings(alert.shifts)
+    since = next((each for each in alert.shifts if each.first_run == alert.first_run), alert.shifts[0])
+    name = f"Alert {alert.id}: regression" if is_kept and alert.verdict == "regression" else alert.verdict.capitalize()
+    devices = sorted({shift.series.device for shift in alert.shifts})
+    where = f" on {devices[0]}" if len(devices) == 1 and devices[0] else ""
+    when = f"since {since.time:%Y-%m-%d %H:%M} UTC (run {since.first_run}, after {since.last_good_run})"
+    parts = [Section("What else changed", alert.explanation)] if alert.explanation else []
+    if alert.is_open:
+        parts += [Section("Reproduce", command=alert.command)] if alert.command else []
+        parts += [Section("IR and profiler trace, in the store", alert.evidence)] if alert.evidence else []
+        if is_kept:
+            steps = [f"`nightbench bisect {alert.id}` finds the commit"] * _can_be_bisected(alert)
+            parts.append(Section("Next", [*steps, f"`nightbench accept {alert.id} --reason TEXT` takes the new level"]))
+    lines = cut([shift_line(group, len(devices) > 1) for group in groups], most)
+    return Section(f"{name} in {counted(len(groups), 'case')}{where}, {when}", lines, parts=parts)
+
+
+def shift_line(group: Sequence[Shift], names_device: bool = False) -> str:
+    lead, also = group[0], dict.fromkeys(each.series.metric for each in group[1:])
+    line = f"{_name(lead.series, names_device)} {_change(lead.old, lead.new, lead.unit)}"
+    if others := [metric for metric in also if metric != lead.series.metric]:
+        line += f", and {', '.join(others)} with it"
+    if lead.state == "open" or not lead.closed_at:
+        return line
+    return f"{line}; {lead.state} on {lead.closed_at:%Y-%m-%d}{lead.reason and f': {lead.reason}'}"
+
+
+def folded(verdicts: Iterable[Judged]) -> list[list[Judged]]:
+    groups = fold(
+        verdicts, lambda each: (each.series, change_in(each) or 0), lambda one, other: one.verdict == other.verdict
+    )
+    return sorted(groups, key=lambda group: -size_of(change_in(group[0]) or 0))
+
+
+def change_in(judged: Judged) -> float | None:
+    return None if judged.level is None or judged.value is None else change_of(judged.level, judged.value)
+
+
+def as_text(parts: Iterable[Section]) -> str:
+    return "\n\n".join(map(_text, parts))
+
+
+def as_markdown(parts: Iterable[Section], depth: int = 2) -> list[str]:
+    blocks = []
+    for part in parts:
+        blocks.append(f"{'#' * depth} {in_markdown(part.title)}")
+        blocks += ["\n".join(f"- {message_in_markdown(line)}" for line in part.lines)] if part.lines else []
+        blocks += [textwrap.indent(printable(part.command), "    ", lambda _: True)] if part.command else []
+        blocks += as_markdown(part.parts, depth + 1)
+    return blocks
+
+
+def _text(part: Section) -> str:
+    inner = [*(" ".join(line.split()) for line in part.lines), *filter(None, [part.command]), *map(_text, part.parts)]
+    return printable(f"{' '.join(part.title.split())}:\n" + textwrap.indent("\n".join(inner), "  "))
+
+
+def _can_be_bisected(alert: Alert) -> bool:
+    return bool(alert.command and alert.good_commit and alert.bad_commit and alert.good_commit != alert.bad_commit)
+
+
+def _judged_line(judged: Judged, names_device: bool) -> str:
+    line = _name(judged.series, names_device)
+    if judged.verdict != "too noisy" and judged.level is not None and judged.value is not None:
+        line += f" {_change(judged.level, judged.value, judged.unit)}"
+    elif judged.smallest and not judged.is_suspect:
+        line += f" could hide a change of {judged.smallest:.0%}"
+    return "; ".join(filter(None, [line, judged.alert and f"alert {judged.alert}", judged.note]))
+
+
+def _name(series: Series, names_device: bool) -> str:
+    return f"{series.label}{f' on {series.device}' if names_device else ''}: {series.metric}"
+
+
+def _change(old: float, new: float, unit: str | None) -> str:
+    return f"{percent(change_of(old, new))} ({figure(old)} -> {figure(new)}{f' {unit}' if unit else ''})"
+
+
+def cut(lines: list[str], most: int | None) -> list[str]:
+    return lines if most is None or len(lines) <= most + 1 else [*lines[:most], f"and {len(lines) - most:,} more"]

@@ -1,0 +1,124 @@
+"""A tag's history: one point for each series and run."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from nightbench.schemas import units
+from nightbench.schemas.measurement import SERIES, Row, to_rows
+from nightbench.schemas.verdicts import Series
+from nightbench.store.files import Store
+from nightbench.store.query import ask
+
+_SERIES = ", ".join(SERIES)
+_OWN = "FROM measurements WHERE tag = $tag AND role = 'primary'"
+_RUNS = f"SELECT run_id, min(time) AS time, min(suite) AS suite {_OWN} GROUP BY ALL ORDER BY time, run_id"
+# A series takes its latest unit and direction. A value that cannot be converted to that unit is no point of it.
+_TRACKS = f"""
+    WITH own AS MATERIALIZED (
+        SELECT {_SERIES}, place, value, unit, better
+        FROM (SELECT {_SERIES}, run_id, value, unit, better {_OWN}) JOIN runs USING (run_id)
+    ), latest AS (
+        SELECT {_SERIES}, arg_max_null(unit, place) AS last_unit, arg_max(better, place) AS last_better
+        FROM own GROUP BY ALL
+    ), points AS (
+        SELECT {_SERIES}, last_unit, last_better, place, median(CASE
+            WHEN own.unit IS NOT DISTINCT FROM last_unit THEN value
+            WHEN source.kind = target.kind THEN value * source.scale / target.scale END) AS value
+        FROM own JOIN latest USING ({_SERIES})
+        LEFT JOIN scales source ON source.unit = own.unit LEFT JOIN scales target ON target.unit = last_unit
+        GROUP BY ALL
+    )
+    SELECT {_SERIES}, last_unit, last_better, list(place) AS places, list(value) AS "values" FROM points GROUP BY ALL
+"""
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    time: datetime
+    suite: str
+
+
+@dataclass(frozen=True)
+class Track:
+    """One series' points, oldest first."""
+
+    unit: str | None
+    better: str | None
+    places: NDArray[np.int64]  # in `History.runs`
+    values: NDArray[np.float64]
+    left_out: int = 0  # runs in a unit that does not convert
+
+
+@dataclass(frozen=True)
+class History:
+    tag: str
+    runs: list[Run]  # oldest first
+    tracks: dict[Series, Track]
+
+
+def read_history(store: Store, tag: str, before: Run | None = None) -> History:
+    def read(database: duckdb.DuckDBPyConnection) -> History:
+        found = to_rows(database.sql(_RUNS, params={"tag": tag}).to_arrow_table())
+        runs = [Run(each["run_id"], each["time"].astimezone(UTC), each["suite"]) for each in found]
+        runs = [run for run in runs if not before or (run.id != before.id and run.time <= before.time)]
+        if not runs:
+            return History(tag, [], {})
+        database.register("runs", pa.table({"run_id": [run.id for run in runs], "place": range(len(runs))}))
+        database.register("scales", pa.Table.from_pylist(units.scales()))
+        return History(tag, runs, _tracks(database.sql(_TRACKS, params={"tag": tag}).to_arrow_table()))
+
+    return ask(store, read)
+
+
+def read_tags(store: Store) -> list[str]:
+    sql = "SELECT DISTINCT tag FROM measurements WHERE role = 'primary' ORDER BY tag"
+    return ask(store, lambda database: [tag for (tag,) in database.execute(sql).fetchall()])
+
+
+def read_contexts(store: Store, points: Iterable[tuple[Series, str]]) -> dict[tuple[Series, str], list[Row]]:
+    """The time, flags and environment of these series' primary rows in these runs."""
+    if not (wanted := [series._asdict() | {"run_id": run_id} for series, run_id in set(points)]):
+        return {}
+    sql = f"""SELECT {_SERIES}, run_id, time, flags, environment
+        FROM measurements JOIN wanted USING ({_SERIES}, run_id) WHERE role = 'primary'"""
+
+    def read(database: duckdb.DuckDBPyConnection) -> list[Row]:
+        return to_rows(database.register("wanted", pa.Table.from_pylist(wanted)).sql(sql).to_arrow_table())
+
+    found = defaultdict(list)
+    for row in ask(store, read):
+        found[Series.of(row), row["run_id"]].append(row)
+    return dict(found)
+
+
+def point_of(rows: Sequence[Row], unit: str | None) -> float | None:
+    """As the history would have these rows of one series."""
+    values = [in_unit(row["value"], row["unit"], unit) for row in rows]
+    known = [value for value in values if value is not None]
+    return float(np.median(known)) if known else None
+
+
+def in_unit(value: float, unit: str | None, target: str | None) -> float | None:
+    return value if unit == target else units.convert(value, unit, target or "")
+
+
+def _tracks(table: pa.Table) -> dict[Series, Track]:
+    places, values = (table[name].combine_chunks() for name in ("places", "values"))
+    edges = places.offsets.to_numpy()
+    all_places, all_values = places.flatten().to_numpy(), values.flatten().to_numpy(zero_copy_only=False)
+    tracks = {}
+    for at, row in enumerate(table.drop_columns(["places", "values"]).to_pylist()):
+        order = edges[at] + np.argsort(all_places[edges[at] : edges[at + 1]])
+        kept = order[np.isfinite(all_values[order])]
+        tracks[Series.of(row)] = Track(
+            row["last_unit"], row["last_better"], all_places[kept], all_values[kept], len(order) - len(kept)
+        )
+    return dict(sorted(tracks.items()))

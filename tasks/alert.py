@@ -1,0 +1,56 @@
+import contextlib
+
+from nightbench.errors import InputError
+from nightbench.judging.ledger import mark_told, record
+from nightbench.names import digest
+from nightbench.reports.news import failure_news, news_of, untold
+from nightbench.reports.run import Report
+from nightbench.schemas.news import News
+from nightbench.schemas.plan import Plan
+from nightbench.schemas.verdicts import Alert
+from nightbench.store.alerts import load_alerts
+from nightbench.store.files import Store, StoreError, run_folder
+from nightbench.tasks.notify import notify, require_block
+from nightbench.tasks.progress import say
+from nightbench.tasks.stage import stage
+
+
+@stage("alert", outlasts_store=True)
+def raise_alerts(plan: Plan, report: Report, store: Store) -> list[Alert]:
+    """Opens and closes the baseline's alerts, and gives them all. Only its own runs have a say in them."""
+    if not report.judgement or report.judgement.fault or plan.tag != plan.baseline:
+        return []
+    record(store, report.judgement)
+    return load_alerts(store, plan.tag)
+
+
+def check_block(block: str | None) -> None:
+    """Early, while someone may be watching. A wrong name must not cost the night its run."""
+    try:
+        if block:
+            require_block(block)
+    except InputError as error:
+        say(f"Nobody can be notified: {error}")
+
+
+def tell(plan: Plan, report: Report, alerts: list[Alert], store: Store, block: str | None) -> None:
+    """A message that was delivered is noted, so that neither a resume nor the next night sends it again."""
+    assert report.judgement
+    news = news_of(plan, report.outcomes, report.judgement, alerts, store.url(run_folder(plan.run_id)))
+    receipt = f"{run_folder(plan.run_id)}/logs/notified"
+    content = digest([each.model_dump() for each in report.outcomes]).encode()
+    with contextlib.suppress(StoreError):  # said twice is better than never
+        if block and news.body and store.read(receipt) == content:
+            news = News(news.subject, "", news.events)
+    if fault := notify(news, block, plan.run_id, plan.tag):
+        say(f"Notifying failed: {fault}")
+    if block and news.body and "was not sent" not in fault:
+        with contextlib.suppress(StoreError):
+            store.write({receipt: content})
+            mark_told(store, plan.tag, {each.id for each in untold(alerts)})
+
+
+def tell_of_failure(error: Exception, run_id: str, tag: str, block: str | None) -> None:
+    reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    if (fault := notify(failure_news(run_id, tag, reason), block, run_id, tag)) and block:
+        say(f"Notifying failed: {fault}")

@@ -1,0 +1,157 @@
+"""Judging, re-running and telling, through `nightbench run`."""
+
+import json
+import shlex
+
+import pytest
+
+from histories import Past
+from nightbench.runner.facts import cpu_name
+from nightbench.store.runs import load_judgement
+from services.webhook import webhook  # noqa: F401
+from support import write
+
+pytestmark = pytest.mark.usefixtures("shared_server")
+
+# Each start takes its case's next line from a script of times; the last one holds for ever.
+KERNEL = """
+    import json, pathlib, sys, time
+    folder, size = pathlib.Path(sys.argv[1]), sys.argv[2]
+    with (folder / f"starts-{size}").open("a+") as starts:
+        starts.write("x")
+        starts.seek(0)
+        count = len(starts.read())
+    lines = json.loads((folder / "times.json").read_text()).get(size, [10])
+    value = lines[min(count, len(lines)) - 1]
+    if value == "hang":
+        time.sleep(600)
+    facts = {"autotune": f"BLOCK={128 if value < 11 else 32}"}
+    print(json.dumps({"metric": "time", "value": value, "unit": "ms", "environment": facts}))
+    print(json.dumps({"metric": "tflops", "value": 8 / value, "unit": "TFLOP/s", "environment": facts}))
+"""
+
+
+class Bench:
+    def __init__(self, cli, folder, python, sizes=(1, 2)):
+        self.cli, self.folder, self.sizes = cli, folder, sizes
+        write(folder / "kernel.py", KERNEL)
+        entry = {"command": f"python kernel.py {folder} ${{M}}", "files": "kernel.py", "matrix": {"M": list(sizes)}}
+        write(folder / "suite.yaml", json.dumps({"python": str(python), "benchmarks": {"gemm": entry}}))
+        self.past = Past(folder / "results", device=cpu_name(), provider="", environment={"autotune": "BLOCK=128"})
+        metrics = {"value": 10}, {"value": 0.8, "metric": "tflops", "unit": "TFLOP/s"}
+        self.past.add([each | {"params": {"M": size}} for size in sizes for each in metrics], 20)
+
+    def run(self, run_id, times, *arguments, tag="nightly"):
+        write(self.folder / "times.json", json.dumps(times))
+        for starts in self.folder.glob("starts-*"):
+            starts.unlink()
+        return self.cli("run", "suite.yaml", "--tag", tag, "--run-id", run_id, *arguments)
+
+    @property
+    def starts(self):
+        return [len(path.read_text()) if (path := self.folder / f"starts-{at}").exists() else 0 for at in self.sizes]
+
+    def judged(self, run_id):
+        verdicts = load_judgement(self.past.store, run_id).verdicts
+        return [(each.verdict, each.note) for each in verdicts if each.series.metric == "time"]
+
+
+@pytest.fixture
+def bench(cli, tmp_path, bare_python):
+    return Bench(cli, tmp_path, bare_python)
+
+
+def test_a_slowdown_is_confirmed_explained_said_once_and_closed(bench, cli, webhook):  # noqa: F811
+    notify = "--notify", webhook.block()
+    assert (bench.run("quiet", {}, *notify).status, bench.starts, webhook.messages) == (0, [1, 1], [])
+
+    answer = bench.run("slow", {"2": [12.1]}, *notify)
+    assert (answer.status, bench.starts) == (1, [1, 5])
+    (alert,) = cli("alerts", "--json").lines
+    (message,) = webhook.messages
+    assert message["subject"].startswith("nightbench suite (nightly): regression in gemm M=2, time +2")
+    summary = (bench.folder / "results/runs/slow/summary.md").read_text()
+    for text in answer.out, message["body"], summary.replace("&gt;", ">"):
+        assert f"Alert {alert['id']}: regression in 1 case" in text
+        assert "the autotuner's choice: BLOCK=128 -> BLOCK=32" in text
+        assert "Against nightly: 1 regression, 1 unchanged" in text
+    reruns = cli("query", "--where", "role=confirm", "--where", "metric=time", "--json").lines
+    assert [(row["run_id"], row["params"], row["repeat"]) for row in reruns] == [
+        ("slow", {"M": 2}, n) for n in range(4)
+    ]
+    assert all((bench.folder / "results/runs/slow" / row["source"]).exists() for row in reruns)
+    assert len((bench.folder / "results/runs/slow/report.csv").read_text().splitlines()) == 3
+
+    assert (bench.run("slow", {"2": [12.1]}, *notify).status, bench.starts) == (1, [0, 0])
+    assert (bench.run("still", {"2": [12.1]}, *notify).status, bench.starts) == (1, [1, 1])
+    assert len(webhook.messages) == 1
+
+    program, *arguments = shlex.split(alert["command"])
+    answer = cli(*arguments)
+    assert (program, answer.status, bench.starts) == ("nightbench", 0, [1, 2])
+    assert "12.10" in answer.out
+
+    assert bench.run("mended", {}, *notify).status == 0
+    assert [each["subject"] for each in webhook.messages[1:]] == ["nightbench suite (nightly): 1 alert recovered"]
+    assert cli("alerts", "--json").lines == []
+
+
+def test_an_outlier_costs_few_reruns_and_a_crashing_rerun_costs_the_case_nothing(bench):
+    answer = bench.run("r", {"1": [14, 10], "2": [14, "crash"]}, "--json")
+    assert (answer.status, answer.lines[0]["cases"]) == (0, {"ok": 2})
+    assert 1 < min(bench.starts) <= max(bench.starts) < 5
+    (outlier, crashed) = bench.judged("r")
+    assert (outlier[0], crashed[0]) == ("unchanged", "too noisy")
+    assert "but a re-run ended as failed" in crashed[1]
+    assert "Stood out, and not confirmed:\n  gemm M=2: time" in answer.err
+
+
+def test_the_budget_ends_a_rerun_that_hangs(bench):
+    answer = bench.run("r", {"2": [14, "hang"]}, "--set", "confirm_budget=2s")
+    assert answer.status == 0
+    assert "but the time for re-runs ran out" in bench.judged("r")[1][1]
+    assert not list((bench.folder / "results/state/active").iterdir())
+
+
+def test_a_pull_request_fails_on_a_regression_which_wins_over_a_failed_case(bench, cli):
+    answer = bench.run("r", {"1": ["crash"], "2": [13]}, tag="pr-5")
+    assert (answer.status, bench.judged("r")) == (1, [("regression", ""), ("missing", "its case ended as failed")])
+    assert "Regression in 1 case" in answer.out
+    assert cli("alerts", "--all", "--json").lines == []
+
+
+def test_an_alert_that_was_not_delivered_is_sent_the_next_night(bench, webhook):  # noqa: F811
+    notify = "--notify", webhook.block()
+    webhook.refusals = [403]
+    assert "Notifying failed" in bench.run("first", {"2": [13]}, *notify).err
+    bench.run("second", {"2": [13]}, *notify)
+    (message,) = webhook.messages
+    assert "(run first, after n20)" in message["body"]
+
+
+def test_a_run_that_cannot_even_start_says_so(bench, webhook):  # noqa: F811
+    answer = bench.run("r", {}, "--set", "setup=[[sh, -c, 'exit 4']]", "--notify", webhook.block())
+    (message,) = webhook.messages
+    assert (answer.status, message["subject"]) == (2, "nightbench (nightly): the run did not finish")
+    assert "exit 4" in message["body"]
+
+
+def test_a_run_that_cannot_be_judged_is_published_and_does_not_pass(bench, cli):
+    write(bench.folder / "results/state/alerts/nightly.json", "{")
+    answer = bench.run("r", {})
+    assert (answer.status, len(cli("query", "--where", "run_id=r", "--json").lines)) == (3, 4)
+    assert "Not judged: " in answer.out
+
+
+def test_when_all_are_suspect_the_worst_are_decided_first(cli, tmp_path, bare_python, monkeypatch):
+    monkeypatch.setattr("nightbench.judging.confirming._FIRST_WIDTH", 1)
+    bench = Bench(cli, tmp_path, bare_python, sizes=(1, 2, 3))
+    answer = bench.run("r", {"1": [5], "2": [13], "3": [19]})
+    rounds = [line for line in answer.err.partition("Re-running")[2].splitlines() if line.endswith(": ran")]
+    assert [line.split()[2] for line in rounds[:3]] == ["M=3:", "M=3:", "M=2:"]
+    assert [verdict for verdict, _ in bench.judged("r")] == ["improvement", "regression", "regression"]
+
+
+def test_reruns_go_through_slurm(bench, slurm):
+    answer = bench.run("r", {"2": [13]}, "--set", "backend=slurm", "--device", "cpu")
+    assert (answer.status, bench.starts) == (1, [1, 5])
