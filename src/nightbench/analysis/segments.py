@@ -1,28 +1,20 @@
-"""Cut a short series of logarithms into constant levels: propose cuts freely, then keep those with enough evidence."""
+"""Cut a short series of logarithms into constant levels: propose cuts freely, then keep those that earn it."""
 
-import math
+from functools import cache
 
 import numpy as np
 
+from nightbench.analysis.evidence import BINS, REACH, SMOOTHING, Ints, is_clear, merit_of
 from nightbench.analysis.log_scale import Floats, median, noise_of
 
 SHORTEST_LEVEL = 3  # one or two points are outliers, however far out
 
-# The law of the noise: a narrow Cauchy core, the series' own residuals smoothed, and a floor. Widths are in deviations.
-_BINS = 5  # to a deviation
-_REACH = 24 * _BINS  # all that is further out is equally far
-_CORE = 1 / (1 + (np.arange(-_REACH, _REACH + 1) / _BINS / 0.5) ** 2)
-_SMOOTHING = np.exp(-0.5 * (np.arange(-_BINS, _BINS + 1) / _BINS / 0.35) ** 2)
+# The law of the noise: the series' own residuals, a narrow Cauchy core, and a floor.
+_AROUND = 4  # a residual is from the median of its point and this many on each side
 _OWN_SHARE = 0.75
+_CORE = 1 / (1 + (2 * np.arange(-REACH, REACH + 1) / BINS) ** 2)
 _FLOOR = 0.04  # any point may be an outlier, so none counts for more than about 3 nats
-_AROUND = 4  # a residual is from the median of this many points on each side, and the point itself
-
-# In nats.
-_PROPOSAL = 5.0
-_EVIDENCE = 10.0
-_BURST = 9  # real noise comes in bursts: a level this short needs twice the evidence
-_CLEAR_GAP = 4  # deviations
-_CLEAR_CHANCE = 1e-4
+_PROPOSAL = 5.0  # nats that a cut must gain to be looked at: two points' worth, nearly
 
 
 def cuts_of(logs: Floats, least: float) -> list[int]:
@@ -31,35 +23,46 @@ def cuts_of(logs: Floats, least: float) -> list[int]:
         return []
     # Constant and coarsely rounded values have no jumps to measure.
     noise = max(noise_of(logs), least / 20, 1e-9)
-    totals = _running_costs(logs, noise)
+    scaled = (logs - median(logs)) / noise
+    bins = np.rint(scaled * BINS).astype(np.int64)
+    levels = np.unique(bins)
+    totals = _running_costs(bins, levels)
+
+    @cache
+    def best_cut(start: int, end: int) -> tuple[int, float]:
+        cut = start + _place(totals[start : end + 1])
+        before, after = scaled[start:cut], scaled[cut:end]
+        size = abs(median(after) - median(before))
+        if not size or size * noise < least:
+            return cut, 0
+        old, new = levels[(totals[cut] - totals[start]).argmin()], levels[(totals[end] - totals[cut]).argmin()]
+        merit = merit_of(bins[start:cut] - old, bins[cut:end] - old, new - old)
+        return cut, 1 if merit < 1 and is_clear(before, after, opening=not start) else merit
+
     edges = _propose(totals)
     while len(edges) > 2:
         merits = []
         for at in range(1, len(edges) - 1):
-            start, end = edges[at - 1], edges[at + 1]
-            cut, gain = _place(totals[start : end + 1])
-            edges[at] = cut = start + cut
-            merits.append(_merit(logs[start:cut], logs[cut:end], gain, noise, least))
+            edges[at], merit = best_cut(edges[at - 1], edges[at + 1])
+            merits.append(merit)
         if min(merits) >= 1:
             break
         del edges[1 + merits.index(min(merits))]
     return edges[1:-1]
 
 
-def _running_costs(logs: Floats, noise: float) -> Floats:
-    """Row i, column j: minus the log-likelihood of the first i points at the j-th possible level.
+def _running_costs(bins: Ints, levels: Ints) -> Floats:
+    """Row i, column j: minus the log-likelihood of the first i points at level j.
 
     The law comes from the series itself, so a visit to its second mode costs little and is not taken for a step.
     """
-    bins = np.rint((logs - median(logs)) * (_BINS / noise)).astype(np.int64)
     mirrored = np.concatenate([bins[_AROUND:0:-1], bins, bins[-2 : -2 - _AROUND : -1]])
     nearby = np.sort(mirrored[np.arange(len(bins))[:, None] + np.arange(2 * _AROUND + 1)])[:, _AROUND]
-    counts = np.bincount((bins - nearby).clip(-_REACH, _REACH) + _REACH, minlength=len(_CORE))
-    own = np.convolve(counts, _SMOOTHING, "same")
+    counts = np.bincount((bins - nearby).clip(-REACH, REACH) + REACH, minlength=len(_CORE))
+    own = np.convolve(counts, SMOOTHING, "same")
     costs = -np.log(_OWN_SHARE * own / own.max() + (1 - _OWN_SHARE) * _CORE + _FLOOR)
-    levels = np.unique(bins)
     totals = np.zeros((len(bins) + 1, len(levels)))
-    costs.take(bins[:, None] - (levels - _REACH), mode="clip").cumsum(axis=0, out=totals[1:])
+    costs.take(bins[:, None] - (levels - REACH), mode="clip").cumsum(axis=0, out=totals[1:])
     return totals
 
 
@@ -81,36 +84,9 @@ def _propose(totals: Floats) -> list[int]:
     return [0, *reversed(edges)]
 
 
-def _place(totals: Floats) -> tuple[int, float]:
-    """Where one cut most likely is (its posterior median), and the log-likelihood that a cut gains."""
+def _place(totals: Floats) -> int:
+    """Where one cut lies: the median of its posterior, which misses by less than the peak does."""
     inner = totals[SHORTEST_LEVEL:-SHORTEST_LEVEL]
     costs = (inner - totals[0]).min(axis=1) + (totals[-1] - inner).min(axis=1)
-    lowest = costs.min()
-    belief = np.exp(lowest - costs).cumsum()
-    return SHORTEST_LEVEL + int(belief.searchsorted(belief[-1] / 2)), float((totals[-1] - totals[0]).min() - lowest)
-
-
-def _merit(before: Floats, after: Floats, gain: float, noise: float, least: float) -> float:
-    """The evidence for a cut, as a share of what it needs."""
-    short, long = sorted((after, before), key=len)
-    level = median(long)
-    size = median(short) - level
-    if not size or abs(size) < least:
-        return 0
-    merit = (gain + _rank_score(short, long) ** 2 / 2) / (_EVIDENCE * (1 + (_BURST / len(short)) ** 2))
-    if merit < 1 and abs(size) > _CLEAR_GAP * noise and _is_clear((short - level) / size, (long - level) / size):
-        return 1
-    return merit
-
-
-def _rank_score(some: Floats, others: Floats) -> float:
-    """Mann and Whitney's z: a second opinion, which needs no law of the noise."""
-    ordered, pairs = np.sort(others), len(some) * len(others)
-    lead = (ordered.searchsorted(some, "left") + ordered.searchsorted(some, "right")).sum() - pairs
-    return float(lead) / math.sqrt(pairs * (len(some) + len(others) + 1) / 3)
-
-
-def _is_clear(short: Floats, long: Floats) -> bool:
-    """Whether a short level, at 1, stays where its neighbour, at 0, strays too seldom for that to be luck."""
-    strays = (np.count_nonzero(np.abs(long) > 0.5) + 0.5) / (len(long) + 1)
-    return bool(short.min() > 0.5 and strays ** len(short) < _CLEAR_CHANCE)
+    belief = np.exp(costs.min() - costs).cumsum()
+    return SHORTEST_LEVEL + int(belief.searchsorted(belief[-1] / 2))

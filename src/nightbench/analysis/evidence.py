@@ -1,0 +1,62 @@
+"""Whether a proposed cut is a step, and not a burst of noise or a change in the noise's shape."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nightbench.analysis.log_scale import Floats, median
+
+Ints = NDArray[np.int64]
+
+BINS = 5  # to a deviation of the noise
+REACH = 24 * BINS  # all that is further from a level is equally far
+SMOOTHING = np.exp(-0.5 * (np.arange(-8, 9) / (BINS / 2)) ** 2)  # half a deviation
+
+_MEMORY = 20  # points; those further from a cut count less, so that slow wander does not add up to a step
+_EVIDENCE = 2.0  # nats
+_BURST = 25  # points; real noise comes in bursts, so a level this short needs twice the evidence
+
+_CLEAR_GAP = 4  # deviations
+_CLEAR_CHANCE = 1e-4
+_SETTLED = 10  # points; a new benchmark's first few say little of its noise
+
+
+def merit_of(before: Ints, after: Ints, shift: int) -> float:
+    """How much more alike the points around a cut are with the step taken out, as a share of what it needs.
+
+    A step moves the whole law of the noise, so taking it out makes both sides agree. Noise that widens, or that
+    favours another of its modes for a while, moves the median too, but no shift makes its sides agree.
+    """
+    weights = np.exp(np.abs(np.arange(-len(before), len(after)) + 0.5) / -_MEMORY)
+    gain = _likeness(np.concatenate([before, after - shift]), weights)
+    gain -= _likeness(np.concatenate([before, after.clip(shift - REACH, shift + REACH) - _excess(shift)]), weights)
+    return gain / (_EVIDENCE * (1 + _BURST / min(len(before), len(after))))
+
+
+def _excess(shift: int) -> int:
+    """What a huge step can lose and still keep its levels well apart, so that histograms stay short."""
+    return shift - max(-REACH, min(shift, REACH))
+
+
+def _likeness(bins: Ints, weights: Floats) -> float:
+    """The points' log-likelihood under their own smoothed histogram."""
+    counts = np.bincount(bins.clip(-2 * REACH, 2 * REACH) + 2 * REACH, weights)
+    return float(counts @ np.log1p(np.convolve(counts, SMOOTHING)[len(SMOOTHING) // 2 :][: len(counts)]))
+
+
+def is_clear(before: Floats, after: Floats, *, opening: bool) -> bool:
+    """Whether the shorter level stays where the longer strays too seldom for luck. The values are in deviations.
+
+    Likeness gains no more from a huge step than from a fair one, so this is what finds a huge one early.
+    """
+    short, long = sorted((after, before), key=len)
+    level = median(long)
+    size = median(short) - level
+    if abs(size) < _CLEAR_GAP * (max(1, _SETTLED / len(before)) ** 2 if opening else 1):
+        return False
+    there = int(np.count_nonzero((short - level) / size > 0.5))
+    strays = (np.count_nonzero(np.abs(long - level) > abs(size) / 2) + 0.5) / (len(long) + 1)
+    # One point in eight may be an outlier.
+    chance = math.comb(len(short), there) * strays**there
+    return bool(len(short) - there <= len(short) // 8 and chance < _CLEAR_CHANCE)
