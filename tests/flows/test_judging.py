@@ -36,8 +36,9 @@ class Bench:
         self.cli, self.folder, self.sizes = cli, folder, sizes
         write(folder / "kernel.py", KERNEL)
         entry = {"command": f"python kernel.py {folder} ${{M}}", "files": "kernel.py", "matrix": {"M": list(sizes)}}
-        write(folder / "suite.yaml", json.dumps({"python": str(python), "benchmarks": {"gemm": entry}}))
-        self.past = Past(folder / "results", device=cpu_name(), provider="", environment={"autotune": "BLOCK=128"})
+        suite = {"python": str(python), "benchmarks": {"gemm": entry | {"providers": "torch"}}}
+        write(folder / "suite.yaml", json.dumps(suite))
+        self.past = Past(folder / "results", device=cpu_name(), environment={"autotune": "BLOCK=128"})
         metrics = {"value": 10}, {"value": 0.8, "metric": "tflops", "unit": "TFLOP/s"}
         self.past.add([each | {"params": {"M": size}} for size in sizes for each in metrics], 20)
 
@@ -69,7 +70,7 @@ def test_a_slowdown_is_confirmed_explained_said_once_and_closed(bench, cli, webh
     assert (answer.status, bench.starts) == (1, [1, 5])
     (alert,) = cli("alerts", "--json").lines
     (message,) = webhook.messages
-    assert message["subject"].startswith("nightbench suite (nightly): regression in gemm M=2, time +2")
+    assert message["subject"].startswith("nightbench suite (nightly): regression in gemm torch M=2, time +2")
     summary = (bench.folder / "results/runs/slow/summary.md").read_text()
     for text in answer.out, message["body"], summary.replace("&gt;", ">"):
         assert f"Alert {alert['id']}: regression in 1 case" in text
@@ -103,7 +104,7 @@ def test_an_outlier_costs_few_reruns_and_a_crashing_rerun_costs_the_case_nothing
     (outlier, crashed) = bench.judged("r")
     assert (outlier[0], crashed[0]) == ("unchanged", "too noisy")
     assert "but a re-run ended as failed" in crashed[1]
-    assert "Stood out, and not confirmed:\n  gemm M=2: time" in answer.err
+    assert "Stood out, and not confirmed:\n  gemm torch M=2: time" in answer.err
 
 
 def test_the_budget_ends_a_rerun_that_hangs(bench):
@@ -148,7 +149,7 @@ def test_when_all_are_suspect_the_worst_are_decided_first(cli, tmp_path, bare_py
     bench = Bench(cli, tmp_path, bare_python, sizes=(1, 2, 3))
     answer = bench.run("r", {"1": [5], "2": [13], "3": [19]})
     rounds = [line for line in answer.err.partition("Re-running")[2].splitlines() if line.endswith(": ran")]
-    assert [line.split()[2] for line in rounds[:3]] == ["M=3:", "M=3:", "M=2:"]
+    assert [line.split()[3] for line in rounds[:3]] == ["M=3:", "M=3:", "M=2:"]
     assert [verdict for verdict, _ in bench.judged("r")] == ["improvement", "regression", "regression"]
 
 

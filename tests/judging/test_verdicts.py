@@ -58,6 +58,13 @@ def test_scenario_2_another_timer_starts_a_new_series_and_is_no_gain(past):
     assert verdicts(past.judge(6, method="profiler-cold")) == ["too little history"]
 
 
+def test_a_history_that_was_imported_under_other_names_is_pointed_out(past):
+    (judged,) = past.add(10, 8, device="NVIDIA H100", provider="onednn").judge(10).verdicts
+    assert (
+        judged.note == "nightly has it with the device 'NVIDIA H100' and the provider 'onednn', which is another series"
+    )
+
+
 def test_an_outlier_that_reruns_refute_is_unchanged_and_says_what_was_odd(past):
     past.add(10, 20, environment={"autotune": "BLOCK=128", "commit": "a"})
     night = past.judge(14, reruns=10, environment={"autotune": "BLOCK=16", "commit": "b"})

@@ -1,5 +1,6 @@
-"""Series that the baseline has, and that a run should have had."""
+"""Series that only one of a run and its baseline has."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from nightbench.judging.cases import Origins
@@ -43,3 +44,24 @@ def missing(
         else:
             note = "its case no longer gives it" if outcome else "it is no longer among the run's cases"
         yield Judged(series=series, unit=track.unit, verdict="missing", runs=len(track.values), note=note)
+
+
+def near_misses(trial: Trial) -> dict[Series, str]:
+    """A new series that the baseline has under other names, as after an import that named no device."""
+
+    def core(series: Series) -> tuple[str, ...]:
+        return series.benchmark, series.params, series.metric
+
+    present = {each.series for each in trial.candidates}
+    others = defaultdict(list)
+    for series in trial.history.tracks.keys() - present:
+        others[core(series)].append(series)
+    notes = {}
+    for series in present - trial.history.tracks.keys():
+        gaps = (
+            [f"the {name} '{old}'" for name, old, new in zip(Series._fields, other, series, strict=True) if old != new]
+            for other in sorted(others.get(core(series), ()))
+        )
+        if nearest := min(gaps, key=len, default=None):
+            notes[series] = f"{trial.history.tag} has it with {' and '.join(nearest)}, which is another series"
+    return notes

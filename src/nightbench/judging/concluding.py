@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nightbench.analysis.differences import differences
-from nightbench.judging.absences import missing
+from nightbench.judging.absences import missing, near_misses
 from nightbench.judging.cases import Origins
 from nightbench.judging.deciding import Finding, find, with_point
 from nightbench.judging.examining import Candidate, Trial
@@ -44,7 +44,7 @@ def conclude(store: Store, trial: Trial, rows: Sequence[Row], known: Circumstanc
     tonight = {(each.series, trial.run.id): each.rows for each in trial.candidates}
     alerts = [_actionable(store, alert, by_series, known) for alert in explained(store, history, alerts, tonight)]
     ids = {shift.series: alert.id for alert in alerts if alert.is_open and trial.extends for shift in alert.shifts}
-    notes = _one_offs(store, history, found, by_series)
+    notes = _one_offs(store, history, found, by_series) | near_misses(trial)
     verdicts = [_amended(each.judged, ids, notes) for each in found]
     return Judgement(
         baseline=history.tag,

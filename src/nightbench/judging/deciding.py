@@ -76,8 +76,10 @@ def find(trial: Trial, candidate: Candidate, runs: list[Run], obstacle: str) -> 
 def _verdict(trial: Trial, candidate: Candidate, decision: Decision, obstacle: str) -> tuple[Verdict, str]:
     exam, track = candidate.exam, candidate.track
     if exam.level is None:
-        why = f"; {counted(track.left_out, 'run')} in another unit cannot be compared" if track.left_out else ""
-        return "too little history", f"it has {len(track.values)} of the {LEAST_HISTORY} runs that it needs{why}"
+        if track.left_out:
+            return "too little history", f"{counted(track.left_out, 'run')} in another unit cannot be compared"
+        count = len(track.values)
+        return "too little history", f"it has {count} of the {LEAST_HISTORY} runs that it needs" if count else ""
     first = f"its first value was {percent(change_of(exam.level, exam.value))}"
     if decision.kind == "moved":
         return move_of(exam.level, decision.new, track.better or ""), ""

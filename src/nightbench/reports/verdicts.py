@@ -48,6 +48,7 @@ def sections(judgement: Judgement, is_kept: bool, most: int = MOST_LINES) -> lis
         "Recovered": [each for each in rest if each.series in recovered and each.verdict != "regression"],
         "Stood out, and not confirmed": [each for each in rest if each.is_suspect and each.verdict == "too noisy"],
         "Missing": [each for each in rest if each.verdict == "missing"],
+        "Not matched with a history": [each for each in rest if each.note and not each.runs],
         "Faster": [each for each in rest if each.verdict == "improvement" and each.series not in recovered],
         "Too noisy to judge": [each for each in rest if not each.is_suspect and each.verdict == "too noisy"],
     }
