@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nightbench.analysis.log_scale import Floats, as_floats, level_of, logs_of, median
+from nightbench.analysis.log_scale import Floats, as_floats, bend_of, level_of, logs_of, median
 from nightbench.analysis.segments import cuts_of
 
 LEAST_CHANGE = 0.015  # GPU timings wander by about 1% over weeks, with no change of code
@@ -52,7 +52,7 @@ def _steps(values: Values, least: float) -> list[Step]:
     if not len(indexes):
         return []
     points = points[indexes]
-    if not (cuts := _cuts(logs_of(points), distance)):
+    if not (cuts := _cuts(logs_of(points, bend_of(points)), distance)):
         return []
     levels = [level_of(points[start:end]) for start, end in pairwise([0, *cuts, len(points)])]
     return [Step(int(indexes[cut]), old, new) for cut, (old, new) in zip(cuts, pairwise(levels), strict=True)]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
+_TINY = 1e-300
 _USUAL_JUMP = math.sqrt(2) * NormalDist().inv_cdf(0.75)  # the median distance between two normal points, in deviations
 
 
@@ -37,20 +38,21 @@ def _number(value: object, at: int) -> float:
     return float(value)
 
 
-def logs_of(values: Floats) -> Floats:
-    """The logarithms of finite values; with zeros or both signs, the nearest thing that keeps their order."""
-    low, high = values.min(), values.max()
-    if low > 0:
-        return np.log(values)
-    if low == high:
-        return np.zeros(len(values))
-    if high <= 0:
-        return -logs_of(-values)
+def bend_of(values: Floats) -> float:
+    """The size below which the scale for these finite values turns linear, since zero has no logarithm."""
     sizes = np.abs(values[values != 0])
-    if low == 0:  # zero is one more level, well below the others
-        return np.log(values, out=np.full(len(values), math.log(sizes.min()) - 1), where=values > 0)
-    # Linear around zero, where ratios mean nothing, and logarithmic further out.
-    return np.arcsinh(values / max(median(sizes), sizes.max() * 1e-300))
+    if not len(sizes):
+        return _TINY
+    if values.min() < 0 < values.max():  # ratios mean nothing among values that scatter around zero
+        return max(median(sizes), _TINY)
+    # A zero is one more level, well below the others.
+    return max(float(sizes.min()) / (10 if len(sizes) < len(values) else 1e9), _TINY)
+
+
+def logs_of(values: Floats, bend: float) -> Floats:
+    """asinh(values / bend), written so that nothing overflows: logarithms, but for a constant, well above the bend."""
+    halves = np.abs(values) / 2
+    return np.copysign(np.log(halves + np.hypot(halves, bend / 2)) - math.log(bend / 2), values)
 
 
 def median(values: Floats) -> float:

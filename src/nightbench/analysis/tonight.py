@@ -1,81 +1,72 @@
-"""Whether tonight's point has left its series' level, and whether re-runs bear that out."""
+"""The confirm rule: how often to run a suspect again, and what its re-runs prove."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import median
 from typing import Literal
 
 import numpy as np
 
-from nightbench.analysis.levels import LEAST_CHANGE, find_steps
+from nightbench.analysis.levels import LEAST_CHANGE, least_distance
+from nightbench.analysis.log_scale import bend_of, level_of, logs_of, median
+from nightbench.analysis.suspects import LEAST_HISTORY, Exam, Night, examine
 
-LEAST_HISTORY = 5
+__all__ = ["LEAST_HISTORY", "MOST_RERUNS", "Decision", "Exam", "Night", "decide", "examine", "is_back", "reruns_wanted"]
+
 MOST_RERUNS = 4
-
-
-@dataclass(frozen=True)
-class Night:
-    history: Sequence[float]
-    value: float
-    cuts: Sequence[int] = ()
-    extends: bool = True
-
-
-@dataclass(frozen=True)
-class Exam:
-    value: float
-    level: float | None
-    noise: float
-    smallest: float
-    direction: int
-    since: int
-    stands: bool = False  # the history shows the step without re-runs
+_BACK = 2.0  # deviations: at most so far from the old level, and at least so far from the slow one
 
 
 @dataclass(frozen=True)
 class Decision:
     kind: Literal["moved", "steady", "unsure"]
-    new: float
-
-
-def examine(nights: Sequence[Night], least: float = LEAST_CHANGE) -> list[Exam]:
-    return [_examine(night, least) for night in nights]
-
-
-def _examine(night: Night, least: float) -> Exam:
-    history, value = list(night.history), night.value
-    if len(history) < LEAST_HISTORY:
-        return Exam(value, None, 0, math.inf, 0, len(history))
-    steps = find_steps([[*history, value] if night.extends else history], least)[0]
-    start = max([0, *night.cuts, *(step.index for step in steps)])
-    level = median(history[start:])
-    noise = float(np.median(np.abs(np.diff(history)))) / (abs(median(history)) or 1)
-    bar = max(3 * noise, 0.025, least)
-    if night.extends and steps and steps[-1].index >= max([len(history) - 30, *(cut + 4 for cut in night.cuts)]):
-        step = steps[-1]
-        return Exam(value, step.old, noise, bar + noise, 1 if step.new > step.old else -1, step.index, True)
-    direction = 0 if abs(value - level) <= bar * abs(level) else 1 if value > level else -1
-    return Exam(value, level, noise, bar + noise, direction, len(history))
-
-
-def _away(exam: Exam, reruns: Sequence[float]) -> list[bool]:
-    level = exam.level or 0
-    return [exam.direction * (value - level) > exam.smallest / 2 * abs(level) for value in reruns]
+    new: float  # the best estimate of tonight's level
 
 
 def reruns_wanted(exam: Exam, reruns: Sequence[float]) -> int:
-    if not exam.direction or not all(_away(exam, reruns)):
+    """How many more re-runs to make now: one, which clears most suspects, then the rest in a second round."""
+    if not exam.direction:
         return 0
-    return max(0, MOST_RERUNS - len(reruns)) if reruns else 1
+    if not len(reruns):
+        return 1
+    is_cleared = exam.shown is None and (exam.distances(_finite(reruns)) <= exam.bars.each).any()
+    return 0 if is_cleared else max(0, MOST_RERUNS - len(reruns))
 
 
 def decide(exam: Exam, reruns: Sequence[float]) -> Decision:
-    away, new = _away(exam, reruns), median([exam.value, *reruns])
-    if not exam.direction or (away and not any(away)):
-        return Decision("steady", median(reruns or [exam.value]))
-    return Decision("moved" if exam.stands or sum(away) >= MOST_RERUNS else "unsure", new)
+    """What tonight's point and its re-runs say together."""
+    reruns = _finite(reruns)
+    new = level_of(np.array([exam.value, *reruns]))
+    if not exam.direction:
+        return Decision("steady", new)
+    if not reruns:
+        return Decision("unsure", new) if exam.shown is None else Decision("moved", exam.shown)
+    distances = exam.distances([exam.value, *reruns])
+    if exam.shown is None:
+        is_back = distances[1:] <= exam.bars.suspect
+        if len(reruns) >= MOST_RERUNS and exam.bars.are_passed(distances):
+            return Decision("moved", new)
+    else:
+        is_back = distances[1:] <= exam.distances([exam.shown])[0] / 2
+        if not is_back.any():
+            return Decision("moved", new)
+    if is_back.mean() > 0.5 or exam.bars.is_known(median(distances[1:])):
+        return Decision("steady", level_of(np.array(reruns)))
+    return Decision("unsure", new)
 
 
 def is_back(old: float, slow: float, noise: float, values: Sequence[float], least: float = LEAST_CHANGE) -> bool:
-    return bool(values) and all((value - old) * (slow - old) < (slow - old) ** 2 / 3 for value in values)
+    """Whether the values have returned from `slow` to `old`, or beyond it. Half a recovery is none."""
+    if not (values := _finite(values)):
+        return False
+    levels = np.array([old, slow], np.float64)
+    logs = logs_of(np.append(levels, values), bend_of(levels))
+    size, noise = abs(logs[1] - logs[0]), math.log1p(noise)
+    left = (logs[2:] - logs[0]) * (1 if slow >= old else -1)
+    is_near = median(left) <= min(max(least_distance(least), _BACK * noise), size / 3)
+    is_no_luck = size - median(left) >= _BACK * noise / math.sqrt(len(values))
+    return bool(is_near and is_no_luck and np.mean(left <= size / 2) >= 0.75)
+
+
+def _finite(values: Sequence[float]) -> list[float]:
+    return [float(value) for value in values if math.isfinite(value)]
