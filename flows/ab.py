@@ -1,0 +1,179 @@
+"""Two environments or commits, in turns on one device."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import httpx
+from prefect import flow
+from prefect.runtime import flow_run
+
+from nightbench.analysis.gate import Comparison
+from nightbench.comparing.arms import Arm
+from nightbench.comparing.trial import Trial, clear_arms
+from nightbench.errors import InputError
+from nightbench.flows.benchmark import Label
+from nightbench.flows.claiming import in_charge
+from nightbench.flows.direct import in_this_process
+from nightbench.planning import Request
+from nightbench.redaction import note_variables, scrub_all
+from nightbench.reports.comparison import verdict_line
+from nightbench.reports.run import Report
+from nightbench.reports.summary import headline
+from nightbench.schemas.fields import Device
+from nightbench.schemas.plan import all_well
+from nightbench.schemas.shares import to_share
+from nightbench.store.files import Store, StoreError, run_folder
+from nightbench.suite.overrides import from_text
+from nightbench.supervising.claiming import sole_flow
+from nightbench.tasks.ab import compare_arms, plan_arms, show_comparison, take_turns, with_comparison
+from nightbench.tasks.progress import say
+from nightbench.tasks.publish import publish_report
+from nightbench.tasks.report import report_run
+from nightbench.tasks.sweep import sweep_runs
+from nightbench.tasks.validate import validate_rows
+
+Overrides = str | dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Compared:
+    run_id: str
+    folder: str
+    report: Report
+    comparison: Comparison | str  # or why there is none
+
+    @property
+    def exit_status(self) -> int:
+        if isinstance(self.comparison, str):
+            return 3
+        return 1 if self.comparison.leaders("slower") else 0 if all_well(self.report.outcomes) else 3
+
+
+class GateFailed(Exception):
+    """The run is published, but the head is slower, or some cases were not good."""
+
+
+@dataclass
+class _Caller:
+    """One in this process, whose secrets need not go through Prefect."""
+
+    overrides: list[dict[str, Any]]  # of both arms, the base and the head
+    compared: Compared | None = None
+
+
+_CALLER: ContextVar[_Caller | None] = ContextVar("ab_caller", default=None)
+
+
+@flow(name="ab", persist_result=False)
+def ab(
+    suite: str | None = "",
+    base_commit: Label = "",
+    head_commit: Label = "",
+    base_python: str | None = "",
+    head_python: str | None = "",
+    base_overrides: Overrides = "",
+    head_overrides: Overrides = "",
+    rounds: int | None = None,
+    least_change: str | float | None = "",
+    tag: Label = "",
+    run_id: Label = "",
+    only: str | None = "",
+    device: Device | None = None,
+    store: str | None = "",
+    overrides: Overrides = "",
+) -> Compared:
+    """Runs a suite in two arms, in turns on one device, and publishes. It then fails if the head is slower.
+
+    Args:
+        suite: Path of a YAML suite on the worker. Empty: the built-in suite for the worker's device.
+        base_commit: A commit of the suite's repository, built in a work tree of its own. Empty: the checkout as it is.
+        head_commit: The same, for the arm under test.
+        base_python: The base's environment. Empty: the suite's.
+        head_python: The head's environment. Empty: the suite's.
+        base_overrides: Suite keys to change for the base, one on each line, like env.BLOCK=64.
+        head_overrides: The same, for the head.
+        rounds: How often each arm runs each case. Empty: 8.
+        least_change: A smaller change is neither slower nor faster, like 5%. Empty: the suite's, else 2%.
+        tag: Of its rows, which join no history. Empty: manual.
+        run_id: The id of an earlier run resumes it. Empty: a new run.
+        only: Runs only the cases that match this glob, such as gemm or */triton.
+        device: The kind of device to use. Empty: the suite's own choice.
+        store: Folder or fsspec URL for the results. Empty: NIGHTBENCH_STORE, else ./results.
+        overrides: Suite keys to change for both arms.
+    """
+    caller = _CALLER.get() or _Caller([_mapping(each) for each in (overrides, base_overrides, head_overrides)])
+    shared, of_base, of_head = caller.overrides
+    request = Request(_text(run_id) or _own_id(), suite or None, _text(tag) or None, None, only or None, device, shared)
+    trial = Trial(request, _arm(base_commit, base_python, of_base), _arm(head_commit, head_python, of_head), rounds)
+    compared = _run(trial, _least(least_change), Store(store), caller)
+    if compared.exit_status:
+        found = compared.comparison if isinstance(compared.comparison, str) else verdict_line(compared.comparison)
+        raise GateFailed(f"{found}. {headline(compared.report.outcomes)}. Published to {compared.folder}")
+    return compared
+
+
+def _run(trial: Trial, least: float | None, store: Store, caller: _Caller) -> Compared:
+    with sole_flow(store, trial.request.run_id, flow_run.id, say):
+        began = datetime.now(UTC)
+        plan = plan_arms(trial, store)
+        sweep_runs(store)
+        with in_charge(plan, store, began) as charge:
+            results = take_turns(plan, store, charge.dispatch, charge.sleep)
+            try:
+                results = validate_rows(results, store)
+                comparison = compare_arms(plan, results, store, least)
+                report = with_comparison(report_run(plan, results, store), comparison)
+                publish_report(plan, results, report, store)
+            except StoreError as error:
+                raise InputError(f"{error}. The results are kept: --run-id {plan.run_id} publishes them") from None
+            caller.compared = Compared(plan.run_id, store.url(run_folder(plan.run_id)), report, comparison)
+            show_comparison(plan, comparison)
+            if charge.jobs.is_all_published():
+                clear_arms(plan)
+    return caller.compared
+
+
+def run_here(overrides: list[dict[str, Any]], **parameters: Any) -> Compared:
+    """What is in the store counts, even if Prefect's server is gone by then."""
+    with in_this_process():
+        note_variables(overrides)
+        shown = zip(("overrides", "base_overrides", "head_overrides"), map(scrub_all, overrides), strict=True)
+        token = _CALLER.set(caller := _Caller(overrides))
+        try:
+            ab(**parameters, **dict(shown))
+        except (GateFailed, httpx.HTTPError):
+            if not caller.compared:
+                raise
+        finally:
+            _CALLER.reset(token)
+    assert caller.compared
+    return caller.compared
+
+
+def _arm(commit: Label, python: str | None, overrides: dict[str, Any]) -> Arm:
+    """A path is the caller's, where the suite's own `python` is relative to the suite."""
+    python = str(Path(python).expanduser().absolute()) if python and "/" in python else python
+    return Arm(ref=_text(commit), overrides=overrides | ({"python": python} if python else {}))
+
+
+def _mapping(overrides: Overrides) -> dict[str, Any]:
+    return from_text(overrides) if isinstance(overrides, str) else overrides or {}
+
+
+def _least(given: str | float | None) -> float | None:
+    try:
+        return None if given in (None, "") else to_share(given)
+    except ValueError as error:
+        raise InputError(f"least_change: {error}") from None
+
+
+def _text(label: Label) -> str:
+    return "" if label is None else str(label).strip()
+
+
+def _own_id() -> str:
+    """The same for a retry of this flow run, which therefore resumes."""
+    return f"ab-{flow_run.scheduled_start_time.astimezone(UTC):%Y%m%d-%H%M%S}-{flow_run.id[-6:]}"

@@ -1,0 +1,152 @@
+"""A verdict for each series of a comparison, with false alarms controlled over all of them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from statistics import median
+from typing import Literal
+
+from nightbench.analysis.comparison import Contrast, Estimate, estimate, holm
+from nightbench.analysis.findings import change_of, fold, size_of
+from nightbench.schemas.verdicts import Series
+
+LEAST = 0.02
+SAME_WITHIN = 0.1  # a wider interval leaves room for a change that anyone would mind
+_ROUNDING = 0.002  # a rate and its time, each printed with three or four digits
+_AS_SURE = 0.7  # of the leader's error; a metric that is surer still gets a test of its own
+_LARGEST_LOG = 700  # exp() overflows beyond
+
+Verdict = Literal["slower", "faster", "same", "inconclusive"]
+Interval = tuple[float, float]
+
+NO_TEST = "one number a side shows no noise; give repeats, samples or a history, or state it with --noise"
+NO_DIRECTION = "it is not known which way is better; give it with --set better.METRIC=lower or higher"
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A series that both sides have, in the base's unit."""
+
+    series: Series
+    unit: str | None
+    better: str | None
+    contrast: Contrast
+    fault: str = ""  # why the two cannot be held against each other
+
+
+@dataclass(frozen=True)
+class Line:
+    pair: Pair
+    estimate: Estimate | None
+    verdict: Verdict = "inconclusive"
+    reason: str = ""
+
+    @property
+    def levels(self) -> tuple[float, float]:
+        return median(self.pair.contrast.base.values), median(self.pair.contrast.head.values)
+
+    @property
+    def change(self) -> float:
+        return math.nan if self.pair.fault else change_of(*self.levels)
+
+    @property
+    def loss(self) -> float:
+        """The logarithm of how many times worse it is."""
+        return math.copysign(size_of(self.change), self.change if self.pair.better == "lower" else -self.change)
+
+    @property
+    def interval(self) -> Interval | None:
+        """Of the change, at 95% for this series alone."""
+        if not self.estimate or (not self.levels[0] and self.change):
+            return None
+        low, high = self.estimate.interval
+        if self.pair.contrast.is_ratio:
+            return from_log(low), from_log(high)
+        scale = self.pair.contrast.size / (abs(self.levels[0]) or 1)
+        return low * scale, high * scale
+
+
+@dataclass(frozen=True)
+class Overall:
+    """The geometric mean of how much worse each case is: 0.1 is 1.1 times slower."""
+
+    change: float
+    interval: Interval | None
+    cases: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    base: str
+    head: str
+    least: float
+    noise: float | None
+    findings: list[list[Line]]  # worst first, each with its leading metric first
+    overall: Overall | None
+    vanished: list[str]
+    new: list[str]
+    differences: dict[Series | None, list[str]] = field(default_factory=dict)  # None has those of most series
+    notes: list[str] = field(default_factory=list)
+
+    def leaders(self, verdict: Verdict) -> list[Line]:
+        return [each[0] for each in self.findings if each[0].verdict == verdict]
+
+
+def judge(pairs: Sequence[Pair], least: float = LEAST, noise: float | None = None) -> list[list[Line]]:
+    estimates = estimate([each.contrast for each in pairs], noise)
+    lines = [Line(pair, None if pair.fault else own) for pair, own in zip(pairs, estimates, strict=True)]
+    findings = fold(lines, lambda line: (line.pair.series, line.change), _is_echo)
+    chances = {at: own.chance for at, (line, *_) in enumerate(findings) if (own := line.estimate) and line.pair.better}
+    significant = dict(zip(chances, holm(list(chances.values())), strict=True))
+    judged: dict[object, list[list[Line]]] = defaultdict(list)
+    for at, (line, *echoes) in enumerate(findings):
+        verdict, reason = _verdict(line, significant.get(at, False), least, len(chances))
+        own = [replace(each, verdict=verdict, reason=reason) for each in (line, *_led_by(line, echoes))]
+        alike = judged[line.pair.series.case, verdict, line.pair.fault]
+        if alike and (verdict in ("same", "inconclusive") or abs(line.loss) <= 2 * abs(alike[0][0].loss)):
+            alike[0] += own
+        else:  # a far larger change must not hide behind its case's first
+            alike.append(own)
+    merged = (finding for alike in judged.values() for finding in alike)
+    return sorted(merged, key=lambda each: math.inf if each[0].pair.fault else -each[0].loss)
+
+
+def _is_echo(line: Line, other: Line) -> bool:
+    """Whether it only restates the other, as TFLOP/s does a time. A case's latency and throughput may part ways."""
+    if not (line.pair.better and other.pair.better) or line.pair.fault or other.pair.fault:
+        return False
+    if other.estimate and not (line.estimate and other.estimate.error > _AS_SURE * line.estimate.error):
+        return False
+    return math.isclose(line.loss, other.loss, rel_tol=0.1, abs_tol=_ROUNDING)
+
+
+def _led_by(line: Line, echoes: list[Line]) -> list[Line]:
+    """A rate has no samples of its own, and is as sure as the time that it came from."""
+
+    def borrowed(echo: Line) -> Estimate | None:
+        if not (line.estimate and echo.pair.contrast.is_ratio):
+            return None
+        shift = math.log(echo.levels[1] / echo.levels[0])
+        return replace(line.estimate, of_means=shift, of_medians=shift)
+
+    return [replace(each, estimate=each.estimate or borrowed(each)) for each in echoes]
+
+
+def _verdict(line: Line, is_significant: bool, least: float, tests: int) -> tuple[Verdict, str]:
+    if not line.estimate:
+        return "inconclusive", line.pair.fault or NO_TEST
+    matters = abs(line.loss) >= math.log1p(least) and bool(line.loss)
+    if is_significant and matters:
+        return "slower" if line.loss > 0 else "faster", ""
+    low, high = line.estimate.interval
+    if matters and not low <= 0 <= high:
+        chance = f"among {tests:,} tests, so small a lead over the noise may be chance; more repeats would tell"
+        return "inconclusive", chance if line.pair.better else NO_DIRECTION
+    if max(-low, high) <= math.log1p(max(least, SAME_WITHIN)):
+        return "same", ""
+    return "inconclusive", "the noise leaves room for a large change; more repeats would tell"
+
+
+def from_log(logarithm: float) -> float:
+    return math.expm1(min(logarithm, _LARGEST_LOG))

@@ -1,0 +1,38 @@
+"""`compare`."""
+
+import logging
+from argparse import Namespace
+from functools import partial
+
+from nightbench.analysis.gate import LEAST, Comparison
+from nightbench.cli.output import say
+from nightbench.comparing.holding import compare_sides
+from nightbench.comparing.naming import read_sides
+from nightbench.comparing.stored import read_histories
+from nightbench.readers.options import import_options
+from nightbench.reports.comparison import as_markdown, as_records, verdict_line
+from nightbench.schemas.measurement import to_json
+from nightbench.store.files import Store
+
+log = logging.getLogger(__name__)
+
+
+def compare(arguments: Namespace) -> int:
+    store, fields, columns = Store(arguments.store), dict(arguments.set), dict(arguments.column)
+    options = import_options(arguments.format, fields, None, arguments.param_cols, None, arguments.pattern, columns)
+    base, head = read_sides(arguments.base, arguments.head, store, options)
+    least = LEAST if arguments.least_change is None else arguments.least_change
+    comparison = compare_sides(base, head, least, arguments.noise, arguments.ignore, partial(read_histories, store))
+    show(comparison, arguments.json)
+    return 1 if comparison.leaders("slower") else 0 if base.is_whole and head.is_whole else 3
+
+
+def show(comparison: Comparison, as_json: bool) -> None:
+    if not as_json:
+        say(as_markdown(comparison).rstrip())
+        return
+    for record in as_records(comparison):
+        print(to_json(record))
+    absent = [*(f"Vanished: {each}" for each in comparison.vanished), *(f"New: {each}" for each in comparison.new)]
+    for line in (*absent, *comparison.notes, verdict_line(comparison)):
+        log.warning("%s", line)

@@ -1,0 +1,105 @@
+"""The stages that only an A/B run has."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+import httpx
+from prefect.artifacts import create_markdown_artifact
+
+from nightbench.analysis.gate import LEAST, Comparison
+from nightbench.collecting import CaseResult
+from nightbench.comparing.holding import compare_sides
+from nightbench.comparing.sides import ARMS, side_of
+from nightbench.comparing.trial import Trial, design_of, plan_trial
+from nightbench.comparing.turns import alone, as_arms, round_of
+from nightbench.errors import InputError
+from nightbench.reports.comparison import as_markdown
+from nightbench.reports.run import Report
+from nightbench.reports.summary import faulty
+from nightbench.reports.text import counted, in_markdown
+from nightbench.schemas.plan import Plan
+from nightbench.store.files import Store
+from nightbench.store.runs import load_settled, split_new_rows
+from nightbench.supervising.dispatcher import Dispatcher
+from nightbench.tasks.parse import parse_results
+from nightbench.tasks.progress import say
+from nightbench.tasks.stage import stage
+
+
+@stage("plan")
+def plan_arms(trial: Trial, store: Store) -> Plan:
+    """Builds both arms and stores the plan; or takes up a stored plan."""
+    plan = plan_trial(trial, store)
+    size = f"{counted(len(plan.jobs), 'job')} in {counted(design_of(plan).rounds, 'round')}"
+    say(f"Run {plan.run_id}: {size}, on {plan.targets[0].host.device}")
+    return plan
+
+
+@stage("take turns")
+def take_turns(
+    plan: Plan, store: Store, dispatch: Callable[[Plan], Dispatcher], sleep: Callable[[float], None]
+) -> list[CaseResult]:
+    """A job is submitted once the one before has ended: no queue keeps an order across two environments."""
+    design, settled, results, told = design_of(plan), load_settled(store, plan.run_id), list[CaseResult](), 0
+    for job in plan.jobs:
+        if all(case.id in settled for case in job.cases):
+            results += [CaseResult(settled[case.id]) for case in job.cases]
+            continue
+        if round_of(job) != told:
+            say(f"Round {(told := round_of(job))} of {design.rounds}")
+        jobs = dispatch(turn := alone(plan, job))
+        jobs.submit()
+        jobs.wait(sleep)
+        commit = getattr(design, job.cases[0].target).commit
+        for result in parse_results(turn, jobs):
+            earlier = settled.get(result.outcome.id)
+            results.append(CaseResult(earlier) if earlier else as_arms(result, job, design.rounds, commit))
+    return results
+
+
+@stage("compare", outlasts_store=True)
+def compare_arms(plan: Plan, results: list[CaseResult], store: Store, least: float | None) -> Comparison | str:
+    """Or why the arms cannot be compared."""
+    stored, new = split_new_rows(store, plan.run_id, [row for each in results for row in each.rows])
+    design = design_of(plan)
+    base, head = (
+        side_of(
+            f"{name} ({arm.commit[:12]})" if arm.commit else name,
+            (row for row in stored + new if row["variant"] == name),
+        )
+        for name, arm in zip(ARMS, (design.base, design.head), strict=True)
+    )
+    if empty := [side.name for side in (base, head) if not side.latest]:
+        return f"{' and '.join(empty)} gave no results"
+    try:
+        found = compare_sides(base, head, next(each for each in (least, plan.least_change, LEAST) if each is not None))
+    except InputError as error:
+        return str(error)
+    faults = dict.fromkeys(
+        f"{each.status}: {each.label}: {each.reason}" for each in faulty([r.outcome for r in results])
+    )
+    return replace(found, notes=[*design.notes, *found.notes, *faults])
+
+
+def with_comparison(report: Report, comparison: Comparison | str) -> Report:
+    text = _markdown(comparison).encode(errors="replace")
+    title, _, rest = report.files["summary.md"].partition(b"\n\n")
+    return replace(
+        report, files=report.files | {"comparison.md": text, "summary.md": title + b"\n\n" + text + b"\n" + rest}
+    )
+
+
+@stage("show")
+def show_comparison(plan: Plan, comparison: Comparison | str) -> None:
+    key = re.sub("[^a-z0-9]+", "-", f"{plan.suite[:180]}-comparison".lower()).strip("-")
+    try:
+        create_markdown_artifact(_markdown(comparison), key, "Comparison")
+    except httpx.HTTPError as error:
+        say(f"Prefect's server did not take the comparison ({error}); the store has it")
+
+
+def _markdown(comparison: Comparison | str) -> str:
+    if isinstance(comparison, str):
+        return f"### Nothing to compare: {in_markdown(comparison)}\n"
+    return as_markdown(comparison)
