@@ -1,12 +1,13 @@
-"""Holds the runner to its targets. It needs only this checkout, torch and triton, and ends within 8 minutes.
+"""Holds the runner to its targets. It needs only this checkout, torch and triton, and ends within 9 minutes.
 
     python benchmarks/gpu_check.py [--out FOLDER] [--processes N]
 
 With no GPU it checks the PyTorch providers, and shows the spread beside torch.utils.benchmark's.
-The exit status is 1 if a kernel is wrong or, on a GPU, a target is missed.
+The exit status is 1 if a kernel is wrong, evidence is missing or, on a GPU, a target is missed.
 """
 
 import argparse
+import gzip
 import json
 import math
 import multiprocessing
@@ -36,7 +37,7 @@ from nightbench.runner.worker import prepare  # noqa: E402
 
 Shape = tuple[str, Json]
 
-CHECK_S, TIMER_S, SPEED_S = 170, 150, 120  # each part's limit
+CHECK_S, TIMER_S, SPEED_S, EVIDENCE_S = 170, 150, 120, 60  # each part's limit
 # The largest check holds several float64 copies of 2**26 values; a process with torch and a compiler needs the rest.
 MOST_WORKERS, WORKER_DEVICE_BYTES, WORKER_HOST_BYTES = 12, 8 * 2**30, 3 * 2**30
 # Sizes that no tile divides.
@@ -210,16 +211,41 @@ def check_timer(kind: str, processes: int) -> bool:
     return all(met for _, met in lines)
 
 
+def run_job(kind: str, folder: JobFolder, cases: Sequence[Json], limit_s: float) -> None:
+    folder.inputs.mkdir(parents=True)
+    folder.write_spec({"device": kind, "cases": cases})
+    with subprocess.Popen([sys.executable, "-m", "nightbench.runner", "job", folder.path], cwd=SOURCE) as job:
+        try:
+            job.wait(limit_s)
+        except subprocess.TimeoutExpired:
+            job.terminate()
+
+
+def check_evidence(kind: str, folder: JobFolder) -> bool:
+    """Triton's IR must be there, and each trace must show work on the device."""
+    wanted = [("torch", "auto")] + ([] if kind == "cpu" else [("triton", "auto"), ("triton", "graph")])
+    cases, lines = [case_of("vector-add", {"N": 2**20}, provider) for provider, _ in wanted], []
+    for case, (_, method) in zip(cases, wanted, strict=True):
+        case["id"] += f"_{method}"
+        case["settings"] |= {"method": method, "keeps_evidence": True}
+    run_job(kind, folder, cases, EVIDENCE_S * (5 if kind == "cpu" else 1))
+    for case, (provider, method) in zip(cases, wanted, strict=True):
+        kept, status = folder.evidence(case["id"]), folder.ended().get(case["id"], {}).get("status", "unfinished")
+        stages, trace = {path.suffix[1:] for path in kept.glob("add_kernel-*")}, kept / "trace.json.gz"
+        events = json.loads(gzip.decompress(trace.read_bytes()))["traceEvents"] if trace.exists() else []
+        spans = sum(event.get("cat") == ("cpu_op" if kind == "cpu" else "kernel") for event in events)
+        met = status == "skipped" or (spans > 0 and (provider == "torch" or {"ttir", "ttgir", "llir"} <= stages))
+        found = {"IR": " ".join(sorted(stages)), "spans": str(spans), "result": verdict(met)}
+        lines.append({"provider": provider, "method": method, "status": status, **found})
+    print(f"\nEvidence, in {folder.path}")
+    print_table(lines)
+    return all(line["result"] == verdict(True) for line in lines)
+
+
 def race(kind: str, folder: JobFolder, raced: Sequence[tuple[str, Json, float]]) -> bool:
     """Through a real job, whose journal and logs stay in its folder."""
     pairs = [[case_of(name, params, provider) for provider in ("triton", "torch")] for name, params, _ in raced]
-    folder.inputs.mkdir(parents=True)
-    folder.write_spec({"device": kind, "cases": [case for pair in pairs for case in pair]})
-    with subprocess.Popen([sys.executable, "-m", "nightbench.runner", "job", folder.path], cwd=SOURCE) as job:
-        try:
-            job.wait(SPEED_S)
-        except subprocess.TimeoutExpired:
-            job.terminate()
+    run_job(kind, folder, [case for pair in pairs for case in pair], SPEED_S)
     ended, lines = folder.repeats(), []
     for (name, params, target), pair in zip(raced, pairs, strict=True):
         results = [ended.get(case["id"], {}).get(0, {"reason": "the time was up"}) for case in pair]
@@ -244,7 +270,7 @@ def print_table(lines: Sequence[dict[str, str]]) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--out", type=Path, default=Path(tempfile.gettempdir()), help="where the job's folder goes")
+    parser.add_argument("--out", type=Path, default=Path(tempfile.gettempdir()), help="where the jobs' folders go")
     parser.add_argument("--processes", type=int, default=6, choices=range(2, 31), metavar="N", help="default: 6")
     arguments, host = parser.parse_args(), probe("auto")
     kind, began = str(host["kind"]), time.monotonic()
@@ -252,9 +278,10 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as cache:
         os.environ |= {"TRITON_CACHE_DIR": cache, "TRITON_DISABLE_LINE_INFO": "1"}
         passed = [check_kernels(kind), check_timer(kind, arguments.processes)]
+        out = arguments.out.resolve() / time.strftime("gpu-check-%Y%m%d-%H%M%S")
+        passed.append(check_evidence(kind, JobFolder(out / "evidence-job")))
         if kind != "cpu":
-            folder = JobFolder(arguments.out.resolve() / time.strftime("gpu-check-%Y%m%d-%H%M%S"))
-            passed.append(race(kind, folder, RACED))
+            passed.append(race(kind, JobFolder(out / "race"), RACED))
     print(f"\n{time.monotonic() - began:.0f} s{'; no GPU, so no target was tried' if kind == 'cpu' else ''}")
     return 0 if all(passed) else 1
 

@@ -39,7 +39,7 @@ deployments:
     parameters: {}
 
   - name: ci
-    description: For `prefect deployment run benchmark/ci --watch`. It publishes, then fails if a case was not good.
+    description: For `prefect deployment run benchmark/ci --watch`. It publishes, then fails on a regression or a bad case.
     entrypoint: nightbench.flows.benchmark.benchmark
     work_pool: *pool
     tags: *resumable

@@ -15,13 +15,15 @@ from importlib.resources import files
 from pathlib import Path
 
 import httpx
+from prefect.blocks.core import Block
 from prefect.client.schemas.schedules import CronSchedule
-from prefect.settings import get_current_settings
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 
 from nightbench.errors import InputError
 from nightbench.flows.children import Supervised
+from nightbench.flows.nights import notify_through, recover_nights
 from nightbench.flows.resuming import recover_runs, register_automations
 
 log = logging.getLogger(__name__)
@@ -39,7 +41,16 @@ class Schedule:
     timezone: str | None
 
 
-def serve_locally(port: int, parameters: Mapping[str, str], schedule: Schedule, silence_s: int | None = None) -> int:
+@dataclass(frozen=True)
+class Watching:
+    """A limit that is None stays as in the automations' files."""
+
+    silence_s: int | None = None
+    deadline_s: int | None = None
+    channel: Block | str | None = None
+
+
+def serve_locally(port: int, parameters: Mapping[str, str], schedule: Schedule, watching: Watching) -> int:
     """Until a signal stops it, or the server or the worker keeps dying."""
     _require_free(port)
     address = f"http://127.0.0.1:{port}"
@@ -55,11 +66,13 @@ def serve_locally(port: int, parameters: Mapping[str, str], schedule: Schedule, 
         log.info("Starting Prefect's server")
         command = _command(["server", "start", "--host", "127.0.0.1", "--port", str(port)])
         server = stack.enter_context(Supervised("Prefect's server", command, env, quiet=True))
-        if not _prepare(server, api, silence_s):
+        if not _prepare(server, api, watching.silence_s):
             raise InputError(f"Prefect's server did not start at {address}; see its log above")
+        stack.enter_context(temporary_settings({PREFECT_API_URL: f"{address}/api"}))
         log.info("Registering the deployments")
         _prefect(["work-pool", "create", _POOL, "--type", "process", "--overwrite"], env)
         _prefect(["deploy", "--all", "--prefect-file", str(definitions)], env)
+        notify_through(watching.channel, watching.deadline_s)
         command = _command(["worker", "start", "--pool", _POOL])
         worker = stack.enter_context(Supervised("Prefect's worker", command, env))
         log.info("Ready: the UI is at %s, and Ctrl-C stops it. For other commands:", address)
@@ -67,7 +80,9 @@ def serve_locally(port: int, parameters: Mapping[str, str], schedule: Schedule, 
         while True:
             # The server first: a worker cannot start without it.
             while server.revive():
-                _prepare(server, api, silence_s)
+                if _prepare(server, api, watching.silence_s):
+                    with contextlib.suppress(httpx.HTTPError):  # it has died again
+                        recover_nights()
             worker.revive()
             time.sleep(0.5)
     return 0
@@ -84,6 +99,7 @@ def _write_deployments(path: Path, parameters: Mapping[str, str], schedule: Sche
     yaml = YAML(typ="safe")
     project = yaml.load((files("nightbench.deployments") / "prefect.yaml").read_text())
     for deployment in project["deployments"]:
+        deployment.setdefault("parameters", {})
         if deployment["entrypoint"] != _BENCHMARK:
             deployment["parameters"] |= {name: value for name, value in parameters.items() if name == "store"}
             continue

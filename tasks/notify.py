@@ -26,9 +26,14 @@ from nightbench.tasks.stage import stage
 AWAITS = "nightbench-awaits:{tag}"  # the Prefect tag of the runs that stand for nights: see flows/nights.py
 
 _RETRY_DELAYS_S = (2.0, 8.0)
+_EVENTS_A_PAGE = 50
 _MOST_SUBJECT, _MOST_BODY = 150, 1800  # characters; Discord takes 2,000 in all
 _CUT = "\n[cut short: the run's summary has the rest]"
 _PINGS = re.compile(r"(?<!\w)[@!](?=[\w&])|@(?=everyone|here|channel)|[@!](?=[^\s|>]+(?:>|\s*\|.*>))|\](?=\()")
+_NO_BLOCKS = (
+    "it has none. `nightbench serve --notify URL` saves one for a webhook; for other kinds, start it without --notify "
+    "and use Blocks in its UI. Other commands reach that server by PREFECT_API_URL"
+)
 _BREAK = "\N{ZERO WIDTH SPACE}"
 
 
@@ -45,19 +50,14 @@ def find_block(block: str) -> tuple[str, str]:
         raise InputError("name a notification block, not an address; `nightbench serve --notify URL` saves one")
     wanted = {"block_schemas": {"block_capabilities": {"all_": ["notify"]}}, "include_secrets": False}
     ids = {
-        f"{each['block_type']['slug']}/{each['name']}": each["id"] for each in _post("/block_documents/filter", wanted)
+        f"{each['block_type']['slug']}/{each['name']}": each["id"]
+        for each in ask_server("/block_documents/filter", wanted)
     }
     found = [name for name in ids if block in (name, name.partition("/")[2])]
     if len(found) > 1:
         raise InputError(f"several notification blocks are named '{block}'; choose from: {', '.join(sorted(found))}")
     if not found:
-        remedy = (
-            suggest(block, sorted(ids))
-            if ids
-            else (
-                "add one under Blocks in its UI or with `nightbench serve --notify URL`, and point PREFECT_API_URL at it"
-            )
-        )
+        remedy = suggest(block, sorted(ids)) if ids else _NO_BLOCKS
         raise InputError(f"Prefect's server has no notification block '{block}'; {remedy}")
     return found[0], ids[found[0]]
 
@@ -106,7 +106,7 @@ def _as_text(text: str) -> str:
 
 
 def _deliver(name: str, subject: str, body: str) -> None:
-    with _unlogged("apprise"), _unlogged("httpx"), _unlogged("urllib3"):
+    with unlogged("apprise"), unlogged("httpx"), unlogged("urllib3"):
         block: Any = Block.load(name)
         with block.raise_on_failure():
             if inspect.iscoroutine(sending := block.notify(body=body, subject=subject)):
@@ -114,7 +114,7 @@ def _deliver(name: str, subject: str, body: str) -> None:
 
 
 @contextlib.contextmanager
-def _unlogged(name: str) -> Iterator[None]:
+def unlogged(name: str) -> Iterator[None]:
     """These libraries log addresses, and a webhook's address is its password."""
     logger = logging.getLogger(name)
     before = logger.propagate, logger.handlers
@@ -155,14 +155,14 @@ def _close_nights(tag: str, name: str) -> None:
         "state": {"type": {"any_": ["SCHEDULED"]}},
         "expected_start_time": {"before_": due.isoformat()},
     }
-    for night in _post("/flow_runs/filter", {"flow_runs": waiting}):
-        _post(f"/flow_runs/{night['id']}/set_state", {"state": {"type": "COMPLETED", "name": name}, "force": True})
+    for night in ask_server("/flow_runs/filter", {"flow_runs": waiting}):
+        ask_server(f"/flow_runs/{night['id']}/set_state", {"state": {"type": "COMPLETED", "name": name}, "force": True})
 
 
 def _emit(events: list[Event], run_id: str, tag: str) -> None:
     """Not with `emit_event`, which cannot tell whether they arrived."""
     flow = {"prefect.resource.id": f"prefect.flow-run.{flow_run.id}", "prefect.resource.role": "flow-run"}
-    new = []
+    new = {}
     for event in events:
         resource = {
             "prefect.resource.id": f"nightbench.{event.name.partition('.')[0]}.{event.subject}",
@@ -173,15 +173,19 @@ def _emit(events: list[Event], run_id: str, tag: str) -> None:
         payload = json.loads(json.dumps(event.payload, default=str), parse_constant=lambda _: None)  # JSON has no NaN
         content = scrub_all({"event": f"nightbench.{event.name}", "resource": resource, "payload": payload})
         event_id = str(uuid.uuid5(uuid.NAMESPACE_URL, json.dumps(content, sort_keys=True)))
-        # The server would store it once, but show it to the automations again.
-        if not _post("/events/filter", {"filter": {"id": {"id": [event_id]}}, "limit": 1})["events"]:
-            occurred = datetime.now(UTC).isoformat()
-            new.append(content | {"id": event_id, "occurred": occurred, "related": [flow] if flow_run.id else []})
+        occurred = datetime.now(UTC).isoformat()
+        new[event_id] = content | {"id": event_id, "occurred": occurred, "related": [flow] if flow_run.id else []}
+    # The server would store a repeated one once, but show it to the automations again.
+    ids = list(new)
+    for start in range(0, len(ids), _EVENTS_A_PAGE):
+        wanted = {"filter": {"id": {"id": ids[start : start + _EVENTS_A_PAGE]}}, "limit": _EVENTS_A_PAGE}
+        for known in ask_server("/events/filter", wanted)["events"]:
+            new.pop(known["id"], None)
     if new:
-        _post("/events", new)
+        ask_server("/events", list(new.values()))
 
 
-def _post(path: Any, body: object) -> Any:
+def ask_server(path: Any, body: object = None, method: Any = "POST") -> Any:
     with get_client(sync_client=True) as client:
-        answer = client.request("POST", path, json=body)
+        answer = client.request(method, path, json=body)
     return answer.json() if answer.content else None

@@ -9,12 +9,15 @@ import httpx
 import pytest
 from ruamel.yaml import YAML
 
+from histories import Past
+from nightbench.runner.facts import cpu_name
 from nightbench.store.files import Store
 from nightbench.store.query import query
 from services import require
 from support import ROOT, wait_for, write
 
 STAGES = {"plan", "sweep", "submit", "poll", "parse", "validate", "report", "publish"}
+STAGES |= {"judge", "confirm", "explain", "alert", "notify"}
 
 
 @pytest.fixture
@@ -65,6 +68,16 @@ def test_ci_publishes_and_then_fails_a_bad_run(served, api):
     assert {artifact["type"] for artifact in of_run(api, "artifacts", run)} >= {"markdown", "table", "image"}
 
 
+def test_ci_publishes_and_then_fails_a_confirmed_regression(served, api, tmp_path):
+    Past(tmp_path, suite="good", benchmark="emit", device=cpu_name()).add(2, 10)
+    assert watch(served, "tag=pr-9", f"store={tmp_path}", "overrides=benchmarks.emit.providers=torch") != 0
+    assert query(Store(str(tmp_path)), [("tag", "pr-9")])["role"].to_pylist().count("confirm") >= 2
+    run = ended_runs(api, "ci")[0]
+    assert (run["state_type"], "Against nightly: 1 regression. 1 case" in run["state"]["message"]) == ("FAILED", True)
+    (summary,) = (each for each in of_run(api, "artifacts", run) if each["type"] == "markdown")
+    assert "## Regression in 1 case" in summary["data"]
+
+
 def test_the_nightly_schedule_fires(served, api):
     nightly = deployment(api, "nightly")
     (schedule,) = nightly["schedules"]
@@ -82,7 +95,7 @@ def test_the_nightly_schedule_fires(served, api):
 def test_every_parameter_is_typed_described_and_optional(api):
     schema = deployment(api, "manual")["parameter_openapi_schema"]
     fields = schema["properties"]
-    assert set(fields) == {"suite", "tag", "baseline", "run_id", "only", "device", "store", "overrides"}
+    assert set(fields) == {"suite", "tag", "baseline", "run_id", "only", "device", "store", "overrides", "notify"}
     assert all(field["description"] and field["anyOf"] for field in fields.values())
     assert not schema.get("required")
 
@@ -104,7 +117,7 @@ def test_a_run_from_the_form_shows_its_artifacts(served, api):
         page.goto(f"{served.address}/v2/deployments/deployment/{deployment(api, 'manual')['id']}/run")
         boxes = page.get_by_role("tabpanel", name="Form").get_by_role("textbox")
         boxes.nth(1).fill("from-the-form")
-        boxes.last.fill("benchmarks.emit.repeats=2\nname=typed")
+        boxes.nth(-2).fill("benchmarks.emit.repeats=2\nname=typed")
         page.wait_for_timeout(1500)  # the form takes a change up after a pause
         wait_for(lambda: submit(page))
         (run,) = wait_for(lambda: ended_runs(api, "manual"), 240)

@@ -1,9 +1,11 @@
 """How far from its level a night must be, given how the series has scattered so far. All is in logarithms."""
 
+import math
 from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nightbench.analysis.log_scale import Floats, median, noise_of
 
@@ -11,65 +13,71 @@ from nightbench.analysis.log_scale import Floats, median, noise_of
 # median must stand out as a single night would have to.
 _SUSPECT = 2.25
 _MEDIAN = 2.75
-_EACH = 1.0
+_AT_LEVEL = 1.0
 
+_ODDS = 8.0  # nats, or 3,000 to 1: about the odds against a step on any one night
+_HOPE = 1.0  # nats; below this, more re-runs seldom reach the odds
+_UNSEEN = 5  # points' worth of belief in outliers that the history has not shown yet
+_FAR = 15  # deviations; an outlier further out is no less likely
 _DOUBT = 3  # points; noise from so few is taken as twice what it seems
-_USUAL_SHARE = 0.8  # what one night in five passes is no news, whatever the noise
 _MODE_POINTS, _MODE_SHARE = 3, 0.1  # so many past nights in one place are a second mode
 _MODE_WIDTH = 0.15  # of its distance from the level, and at least the noise
 _MEDIAN_DEVIATION = NormalDist().inv_cdf(0.75)
 
 
-@dataclass(frozen=True)
-class Bars:
-    """Distances from the level, in one direction."""
-
-    noise: float = 0
-    suspect: float = 0  # for tonight's point
-    each: float = 0  # for every re-run
-    most: float = 0  # for all values but one
-    median: float = 0
-    strays: tuple[float, ...] = ()  # the past points that were beyond `each`
-    mode_points: float = _MODE_POINTS
-
-    def is_known(self, distance: float) -> bool:
-        """Whether the series has often been there, and has come back by itself."""
-        return sum(abs(each - distance) <= self._width(distance) for each in self.strays) >= self.mode_points
-
-    def _width(self, distance: float) -> float:
-        return max(self.noise, _MODE_WIDTH * distance)
-
-    def are_passed(self, distances: Floats) -> bool:
-        ordered, middle = np.sort(distances), median(distances)
-        return bool(ordered[0] > self.each and ordered[1] > self.most and middle > self.median) and not self.is_known(
-            middle
-        )
-
-    def smallest(self) -> float:
-        """The distance from which on a step passes about four times in five."""
-        modes = [each + self._width(each) for each in self.strays if self.is_known(each)]
-        return max(self.most, self.median, *modes) + self.noise
-
-
 def noise_around(residuals: Floats) -> float:
     """The deviation of a night from its level."""
-    if len(residuals) < 2:
-        return 0
     # A second mode swells the jumps between neighbours, and wander swells the distances from the level.
     seen = min(noise_of(residuals), median(np.abs(residuals)) / _MEDIAN_DEVIATION)
     return seen * (1 + _DOUBT / len(residuals))
 
 
-def bars_of(residuals: Floats, noise: float, least: float) -> Bars:
-    """The bars above the level; negate the residuals for those below."""
-    usual = float(np.sort(residuals)[int(_USUAL_SHARE * (len(residuals) - 1))])
-    most, each = max(usual, 0) + noise, max(_EACH * noise, least / 2)
-    return Bars(
-        noise=noise,
-        suspect=max(_SUSPECT * noise, least),
-        each=each,
-        most=most,
-        median=max(_MEDIAN * noise, least),
-        strays=tuple(residuals[residuals > max(_SUSPECT * noise, least)].tolist()),
-        mode_points=max(_MODE_POINTS, _MODE_SHARE * len(residuals)),
-    )
+@dataclass(frozen=True)
+class Bars:
+    """Tests of distances from the level. They and the past residuals are positive in the suspected direction."""
+
+    residuals: tuple[float, ...] = ()
+    noise: float = 0
+    least: float = 0
+
+    @property
+    def suspect(self) -> float:
+        return max(_SUSPECT * self.noise, self.least)
+
+    @property
+    def median(self) -> float:
+        return max(_MEDIAN * self.noise, self.least)
+
+    def is_known(self, distance: float) -> bool:
+        """Whether the series has often been there, and has come back by itself."""
+        return bool(self._are_modes(np.array([distance]))[0])
+
+    def may_pass(self, distances: Floats) -> bool:
+        """Whether more re-runs could still confirm a step."""
+        is_at_level = np.abs(distances) <= max(_AT_LEVEL * self.noise, self.least / 2)
+        return not is_at_level.any() and self._log_odds(distances) > _HOPE
+
+    def are_passed(self, distances: Floats) -> bool:
+        middle = median(distances)
+        is_far = middle > self.median and not self.is_known(middle) and np.sort(distances)[1] > 0
+        return bool(is_far and self.may_pass(distances) and self._log_odds(distances) > _ODDS)
+
+    def smallest(self) -> float:
+        """The distance from which on a step passes about four times in five."""
+        past = np.array(self.residuals)
+        return float(past[self._are_modes(past)].max(initial=self.median) + 1.5 * self.noise)
+
+    def _are_modes(self, distances: Floats) -> NDArray[np.bool_]:
+        past = np.array(self.residuals)
+        widths = np.maximum(self.noise, _MODE_WIDTH * distances)
+        near = (np.abs(past[past > self.suspect] - distances[:, None]) <= widths[:, None]).sum(axis=1)
+        return np.greater_equal(near, max(_MODE_POINTS, _MODE_SHARE * len(past)))
+
+    def _log_odds(self, distances: Floats) -> float:
+        """How much likelier the values are if the whole past scatter has moved than if it has not."""
+        shifts = np.append(0, np.maximum(distances, self.median))
+        scaled = (distances - shifts[:, None]) / self.noise
+        seen = np.exp(-0.5 * (scaled[..., None] - np.array(self.residuals) / self.noise) ** 2).sum(axis=-1)
+        unseen = _UNSEEN / (2 * math.pi) / (1 + (scaled.clip(-_FAR, _FAR) / 2) ** 2)  # Cauchy's law
+        likelihoods = np.log(seen / math.sqrt(2 * math.pi) + unseen).sum(axis=1)
+        return float(likelihoods[1:].max() - likelihoods[0])

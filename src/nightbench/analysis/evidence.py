@@ -11,10 +11,10 @@ Ints = NDArray[np.int64]
 
 BINS = 5  # to a deviation of the noise
 REACH = 24 * BINS  # all that is further from a level is equally far
-SMOOTHING = np.exp(-0.5 * (np.arange(-8, 9) / (BINS / 2)) ** 2)  # half a deviation
+_SMOOTHING = np.exp(-0.5 * (np.arange(-8, 9) / (BINS / 2)) ** 2)  # half a deviation
 
 _MEMORY = 20  # points; those further from a cut count less, so that slow wander does not add up to a step
-_EVIDENCE = 2.0  # nats
+_EVIDENCE = 2.5  # nats
 _BURST = 25  # points; real noise comes in bursts, so a level this short needs twice the evidence
 
 _CLEAR_GAP = 4  # deviations
@@ -22,27 +22,30 @@ _CLEAR_CHANCE = 1e-4
 _SETTLED = 10  # points; a new benchmark's first few say little of its noise
 
 
+def density_of(residuals: Ints) -> Floats:
+    """A smoothed histogram from -REACH to REACH, to which each point adds 1 at its own place."""
+    counts = np.bincount(residuals.clip(-REACH, REACH) + REACH, minlength=2 * REACH + 1)
+    return np.convolve(counts, _SMOOTHING, "same")
+
+
 def merit_of(before: Ints, after: Ints, shift: int) -> float:
     """How much more alike the points around a cut are with the step taken out, as a share of what it needs.
 
+    Each side comes as residuals from its own level, and `shift` is the step between the levels.
     A step moves the whole law of the noise, so taking it out makes both sides agree. Noise that widens, or that
     favours another of its modes for a while, moves the median too, but no shift makes its sides agree.
     """
-    weights = np.exp(np.abs(np.arange(-len(before), len(after)) + 0.5) / -_MEMORY)
-    gain = _likeness(np.concatenate([before, after - shift]), weights)
-    gain -= _likeness(np.concatenate([before, after.clip(shift - REACH, shift + REACH) - _excess(shift)]), weights)
+    weights = np.exp(-0.5 * ((np.arange(-len(before), len(after)) + 0.5) / _MEMORY) ** 2)
+    # A huge step is cut down to one that still keeps its levels apart, so that the histograms stay short.
+    apart = after + max(-REACH, min(shift, REACH))
+    gain = _likeness(np.concatenate([before, after]), weights) - _likeness(np.concatenate([before, apart]), weights)
     return gain / (_EVIDENCE * (1 + _BURST / min(len(before), len(after))))
-
-
-def _excess(shift: int) -> int:
-    """What a huge step can lose and still keep its levels well apart, so that histograms stay short."""
-    return shift - max(-REACH, min(shift, REACH))
 
 
 def _likeness(bins: Ints, weights: Floats) -> float:
     """The points' log-likelihood under their own smoothed histogram."""
-    counts = np.bincount(bins.clip(-2 * REACH, 2 * REACH) + 2 * REACH, weights)
-    return float(counts @ np.log1p(np.convolve(counts, SMOOTHING)[len(SMOOTHING) // 2 :][: len(counts)]))
+    counts = np.bincount(bins.clip(-2 * REACH, 2 * REACH) + 2 * REACH, weights, 4 * REACH + 1)
+    return float(counts @ np.log1p(np.convolve(counts, _SMOOTHING, "same")))
 
 
 def is_clear(before: Floats, after: Floats, *, opening: bool) -> bool:

@@ -73,5 +73,6 @@ def level_of(values: Floats) -> float:
 
 
 def noise_of(logs: Floats) -> float:
-    """The deviation of one point, from the jumps between neighbours, which steps and outliers hardly touch."""
-    return median(np.abs(logs[1:] - logs[:-1])) / _USUAL_JUMP
+    """The deviation of one point, from the jumps to its near neighbours, which steps and outliers hardly touch."""
+    jumps = np.concatenate([logs[lag:] - logs[:-lag] for lag in (1, 2, 3)])
+    return median(np.abs(jumps)) / _USUAL_JUMP

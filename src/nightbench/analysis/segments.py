@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from nightbench.analysis.evidence import BINS, REACH, SMOOTHING, Ints, is_clear, merit_of
+from nightbench.analysis.evidence import BINS, REACH, Ints, density_of, is_clear, merit_of
 from nightbench.analysis.log_scale import Floats, median, noise_of
 
 SHORTEST_LEVEL = 3  # one or two points are outliers, however far out
@@ -14,7 +14,7 @@ _AROUND = 4  # a residual is from the median of its point and this many on each 
 _OWN_SHARE = 0.75
 _CORE = 1 / (1 + (2 * np.arange(-REACH, REACH + 1) / BINS) ** 2)
 _FLOOR = 0.04  # any point may be an outlier, so none counts for more than about 3 nats
-_PROPOSAL = 5.0  # nats that a cut must gain to be looked at: two points' worth, nearly
+_PROPOSAL = 5.0  # nats that a cut must gain to be looked at: more than one outlier's worth
 
 
 def cuts_of(logs: Floats, least: float) -> list[int]:
@@ -30,13 +30,13 @@ def cuts_of(logs: Floats, least: float) -> list[int]:
 
     @cache
     def best_cut(start: int, end: int) -> tuple[int, float]:
-        cut = start + _place(totals[start : end + 1])
+        cut, old, new = _place(bins[start:end], levels, totals[start : end + 1])
+        cut += start
         before, after = scaled[start:cut], scaled[cut:end]
         size = abs(median(after) - median(before))
         if not size or size * noise < least:
             return cut, 0
-        old, new = levels[(totals[cut] - totals[start]).argmin()], levels[(totals[end] - totals[cut]).argmin()]
-        merit = merit_of(bins[start:cut] - old, bins[cut:end] - old, new - old)
+        merit = merit_of(bins[start:cut] - old, bins[cut:end] - new, new - old)
         return cut, 1 if merit < 1 and is_clear(before, after, opening=not start) else merit
 
     edges = _propose(totals)
@@ -58,8 +58,7 @@ def _running_costs(bins: Ints, levels: Ints) -> Floats:
     """
     mirrored = np.concatenate([bins[_AROUND:0:-1], bins, bins[-2 : -2 - _AROUND : -1]])
     nearby = np.sort(mirrored[np.arange(len(bins))[:, None] + np.arange(2 * _AROUND + 1)])[:, _AROUND]
-    counts = np.bincount((bins - nearby).clip(-REACH, REACH) + REACH, minlength=len(_CORE))
-    own = np.convolve(counts, SMOOTHING, "same")
+    own = density_of(bins - nearby)
     costs = -np.log(_OWN_SHARE * own / own.max() + (1 - _OWN_SHARE) * _CORE + _FLOOR)
     totals = np.zeros((len(bins) + 1, len(levels)))
     costs.take(bins[:, None] - (levels - REACH), mode="clip").cumsum(axis=0, out=totals[1:])
@@ -84,9 +83,22 @@ def _propose(totals: Floats) -> list[int]:
     return [0, *reversed(edges)]
 
 
-def _place(totals: Floats) -> int:
-    """Where one cut lies: the median of its posterior, which misses by less than the peak does."""
+def _place(bins: Ints, levels: Ints, totals: Floats) -> tuple[int, int, int]:
+    """Where one cut lies, and the levels on either side."""
     inner = totals[SHORTEST_LEVEL:-SHORTEST_LEVEL]
-    costs = (inner - totals[0]).min(axis=1) + (totals[-1] - inner).min(axis=1)
+    cut = _likely((inner - totals[0]).min(axis=1) + (totals[-1] - inner).min(axis=1))
+    old, new = int(levels[(totals[cut] - totals[0]).argmin()]), int(levels[(totals[-1] - totals[cut]).argmin()])
+    # These levels' own residuals tell the law better than a running median's, so look again.
+    density = density_of(np.concatenate([bins[:cut] - old, bins[cut:] - new]))
+    at_old, at_new = (density.take(bins - level + REACH, mode="clip") for level in (old, new))
+    at_old[:cut] -= 1  # no point votes for itself
+    at_new[cut:] -= 1
+    floor = _FLOOR * density.max()
+    costs = np.log((at_new + floor) / (at_old + floor)).cumsum()
+    return _likely(costs[SHORTEST_LEVEL - 1 : -SHORTEST_LEVEL]), old, new
+
+
+def _likely(costs: Floats) -> int:
+    """The median of a cut's posterior, which misses by less than its peak does."""
     belief = np.exp(costs.min() - costs).cumsum()
     return SHORTEST_LEVEL + int(belief.searchsorted(belief[-1] / 2))

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from nightbench.analysis.bars import Bars, bars_of, noise_around
+from nightbench.analysis.bars import Bars, noise_around
 from nightbench.analysis.levels import LEAST_CHANGE, find_changes, least_distance
 from nightbench.analysis.log_scale import Floats, as_floats, bend_of, level_of, logs_of, median
 
@@ -15,7 +15,7 @@ LEAST_HISTORY = 5  # runs
 _RECENT = 30  # points: a level is taken from so many, and an older step is no longer news
 _REMEMBERED = 60  # points that tell the noise
 _SAME_CUT = 5  # points by which a step's place is uncertain
-_SLOW_STEP = 2.0  # deviations; a smaller step is listed among the changes, but is too like wander to raise an alert
+_SLOW_STEP = 3.0  # deviations; a smaller step is listed among the changes, but is too like wander to raise an alert
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,8 @@ def _against(points: Floats, value: float, edges: list[int], least: float) -> Ex
     noise = noise_around(residuals)
     offset = logs[-1] - logs[-2]
     # The level is itself uncertain, by much while it is young.
-    spread = noise * math.sqrt(1 + 1 / (edges[-1] - edges[-2]))
-    above, below = bars_of(residuals, spread, least), bars_of(-residuals, spread, least)
+    spread = max(noise * math.sqrt(1 + 1 / (edges[-1] - edges[-2])), least / 10, 1e-9)
+    above, below = (Bars(tuple((sign * residuals).tolist()), spread, least) for sign in (1, -1))
     bars = above if offset > 0 else below
     direction = int(np.sign(offset)) if abs(offset) > bars.suspect else 0
     smallest = max(above.smallest(), below.smallest())

@@ -29,7 +29,7 @@ def reruns_wanted(exam: Exam, reruns: Sequence[float]) -> int:
         return 0
     if not len(reruns):
         return 1
-    is_cleared = exam.shown is None and (exam.distances(_finite(reruns)) <= exam.bars.each).any()
+    is_cleared = exam.shown is None and not exam.bars.may_pass(exam.distances([exam.value, *_finite(reruns)]))
     return 0 if is_cleared else max(0, MOST_RERUNS - len(reruns))
 
 

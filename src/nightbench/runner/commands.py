@@ -1,25 +1,30 @@
 """A user's command, once for each repeat, each time in a fresh folder."""
 
+import os
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from .evidence import keep_cached_ir
 from .folder import JobFolder, Json
 from .process import Command, run_command
 
 
 def run_repeats(folder: JobFolder, case: Json, env: Mapping[str, str]) -> None:
     """The case ends with its last repeat, or with the first that is not good."""
-    settings = case["settings"]
+    settings, cache = case["settings"], folder.path / "cache" / "TRITON_CACHE_DIR"
+    # Only in a cache of its own can a command's kernels be told from others'. The user's choice of one stands.
+    has_cache = settings.get("keeps_evidence") and cache.name not in {**os.environ, **env}
     for repeat in range(settings["repeats"]):
         if repeat not in folder.repeats().get(case["id"], {}):
             place = f"repeat{repeat}" if settings["repeats"] > 1 else ""
             own = fresh_folder(folder, place)
             log_file = own.work / settings["log_file"] if settings["log_file"] else None
             before = _opened(log_file) if log_file else None
+            variables = {**env, cache.name: str(cache)} if has_cache and repeat == 0 else env
             ending = run_command(
-                Command(settings["command"], own.work, own.stdout, own.stderr, env), settings["timeout_s"]
+                Command(settings["command"], own.work, own.stdout, own.stderr, variables), settings["timeout_s"]
             )
             if log_file:
                 _keep_news(log_file, before, own)
@@ -28,6 +33,8 @@ def run_repeats(folder: JobFolder, case: Json, env: Mapping[str, str]) -> None:
         if line["status"] != "ok":
             break
     folder.end(case["id"], line["status"], line["reason"], log=line["log"])
+    if has_cache:
+        keep_cached_ir(folder, case["id"], cache)
 
 
 def fresh_folder(folder: JobFolder, place: str) -> JobFolder:

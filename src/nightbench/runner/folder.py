@@ -8,7 +8,7 @@ from typing import Any
 
 Json = dict[str, Any]
 
-_LOGS = ("*.log", "rank*/*.log", "repeat*/*.log")
+_LOGS = ("*.log", "rank*/*.log", "repeat*/*.log", "evidence/*/*")
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,12 @@ class JobFolder:
         """A case's own; or, of several, what their process prints while it works for all of them."""
         return self.path / f"{case_ids[0]}{'-shared' if len(case_ids) > 1 else ''}.log"
 
+    def evidence(self, case_id: str) -> Path:
+        """Its kernels' IR and a profiler trace, if they were asked for."""
+        return self.path / "evidence" / case_id
+
     def logs(self) -> list[Path]:
-        """With the journal."""
+        """With the journal and the evidence."""
         paths = (path for pattern in (self.journal.name, *_LOGS) for path in self.path.glob(pattern))
         return [path for path in paths if path.stat().st_size]
 

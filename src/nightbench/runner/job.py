@@ -11,6 +11,7 @@ from .folder import JobFolder, Json
 from .modes import run_modes
 from .preparing import environment, note_host, set_up
 from .process import CODE_ROOT, Command, Ending, run_command, run_forked
+from .source import note_source
 
 SUSPENDED = 128 + signal.SIGCONT  # the exit status
 _USERS_VARIABLES = frozenset(os.environ)  # before torch adds its own
@@ -37,6 +38,7 @@ def run_job(path: Path, is_prepared: bool = False) -> None:
 def _run_cases(folder: JobFolder, cases: list[Json], is_prepared: bool) -> None:
     settings = cases[0]["settings"]
     env = {} if is_prepared else environment(settings.get("env", {}), sys.executable)
+    note_source(folder, settings)
     if not is_prepared and settings.get("setup") and (fault := set_up(folder, cases[0], env)):
         for case in cases:
             folder.end(case["id"], "failed", fault, log="setup.log")

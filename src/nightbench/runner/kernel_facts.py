@@ -42,27 +42,36 @@ def compile_time(facts: dict[str, str]) -> Iterator[None]:
         facts["compile_s"] = f"{sum(spent_us) / 1e6:.3g}"
 
 
-def kernel_facts(call: Callable[[], object]) -> dict[str, str]:
-    """Of a call that has run before, so that the autotuner's trials are over."""
+def launches(call: Callable[[], object]) -> tuple[list[Any], list[Any]]:
+    """The compiled kernels and the autotuners' choices, of a call that has run before, so that the trials are over."""
     runtime = getattr(sys.modules.get("triton"), "runtime", None)
     if runtime is None:
-        return {}
+        return [], []
     kernels, choices = {}, {}
     with (
         _observing(runtime.JITFunction, lambda _, kernel: kernels.update({id(kernel): kernel} if kernel else {})),
         _observing(runtime.Autotuner, lambda tuner, _: choices.update({id(tuner): tuner.best_config})),
     ):
         call()
+    return list(kernels.values()), list(choices.values())
+
+
+def kernel_facts(call: Callable[[], object]) -> dict[str, str]:
+    kernels, choices = launches(call)
     columns: dict[str, list[object]] = {
-        "autotune": [_describe(config) for config in choices.values()],
-        "kernel": [kernel.name for kernel in kernels.values()],
-        # Of the binary. Triton's own hash is of the source, and misses what a new compiler does with it.
-        "kernel_hash": [hashlib.sha256(kernel.kernel).hexdigest()[:16] for kernel in kernels.values()],
-        "registers": [getattr(kernel, "n_regs", "") for kernel in kernels.values()],
-        "spills": [getattr(kernel, "n_spills", "") for kernel in kernels.values()],
-        "shared_memory_bytes": [kernel.metadata.shared for kernel in kernels.values()],
+        "autotune": [_describe(config) for config in choices],
+        "kernel": [kernel.name for kernel in kernels],
+        "kernel_hash": [binary_hash(kernel) for kernel in kernels],
+        "registers": [getattr(kernel, "n_regs", "") for kernel in kernels],
+        "spills": [getattr(kernel, "n_spills", "") for kernel in kernels],
+        "shared_memory_bytes": [kernel.metadata.shared for kernel in kernels],
     }
     return {name: "; ".join(map(str, values)) for name, values in columns.items() if set(values) - {""}}
+
+
+def binary_hash(kernel: Any) -> str:
+    """Triton's own hash is of the source, and misses what a new compiler does with it."""
+    return hashlib.sha256(kernel.kernel).hexdigest()[:16]
 
 
 def _describe(config: Any) -> str:

@@ -46,6 +46,8 @@ def note_host(folder: JobFolder, env: Mapping[str, str]) -> None:
         folder.write_spec(spec | {"device": kind})
     if kind in VISIBLE_DEVICES and (ids := {**os.environ, **env}.get(VISIBLE_DEVICES[kind])):
         host["environment"] = host.get("environment", {}) | {"gpu_ids": ids}
+    if spec.get("source_hash"):
+        host["environment"] = host.get("environment", {}) | {"source_hash": spec["source_hash"]}
     folder.note_host(host)
 
 

@@ -17,6 +17,7 @@ from .device import Device
 from .dtypes import precision_name
 from .facts import device_name, host_facts
 from .folder import JobFolder, Json
+from .gathering import Subject, gather, generated_code
 from .kernel_facts import compile_time, kernel_facts
 from .loading import built_in_work, require_support, users_work
 from .measure import Measured, measure, require_method
@@ -33,6 +34,8 @@ class Ready:
     facts: dict[str, str]
     flags: list[str]
     switches: Switches = field(default_factory=dict)  # those that it passed with
+    eager: Callable[[], object] | None = None  # a graph's replay does not show which kernels it launches
+    generated: Sequence[Path] = ()  # by torch.compile
 
 
 def run_cases(folder: JobFolder, repeat: int, case_ids: Sequence[str]) -> None:
@@ -64,6 +67,13 @@ def run_cases(folder: JobFolder, repeat: int, case_ids: Sequence[str]) -> None:
                 record(
                     case_id, "ok" if rows else "failed", "" if rows else "the timer gave no positive time", rows=rows
                 )
+        if repeat == 0 and (wanted := [name for name in ready if cases[name]["settings"].get("keeps_evidence")]):
+            subjects = {name: _subject(ready[name]) for name in wanted}
+            gather(folder if journal == folder else None, subjects, device, settings["timeout_s"])
+
+
+def _subject(ready: Ready) -> Subject:
+    return Subject(ready.work.call, ready.eager or ready.work.call, ready.generated, ready.switches)
 
 
 @contextmanager
@@ -109,7 +119,7 @@ def prepare(case: Json, device: Device, folder: JobFolder) -> Ready:
     require_support(provider, dtype, device.kind)
     require_method(settings["method"], device.kind)
     device.take_workspaces()
-    others_bytes = device.memory_bytes()
+    others_bytes, others_code = device.memory_bytes(), generated_code()
     if settings["function"]:
         work = users_work(folder.inputs, settings["function"], provider, settings["keywords"], device.kind)
     else:
@@ -128,7 +138,8 @@ def prepare(case: Json, device: Device, folder: JobFolder) -> Ready:
     if error is not None:
         facts["error_of_tolerance"] = f"{error:.2g}"
     facts["threads"] = str(torch.get_num_threads())
-    return Ready(work, facts, ["unchecked"] if error is None else [], read_switches())
+    generated = sorted(generated_code() - others_code)
+    return Ready(work, facts, ["unchecked"] if error is None else [], read_switches(), eager, generated)
 
 
 @contextmanager

@@ -1,0 +1,138 @@
+"""Finds the commit that caused a change."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Any
+
+from prefect import flow
+from prefect.runtime import flow_run
+from pydantic import StrictInt
+
+from nightbench.backends.contract import Ending
+from nightbench.bisecting.asking import Wish
+from nightbench.bisecting.building import Builder
+from nightbench.bisecting.opening import Bisection
+from nightbench.bisecting.probing import Prober
+from nightbench.flows.claiming import Charge, in_charge
+from nightbench.redaction import note_variables, scrub, scrub_all
+from nightbench.reports.bisection import Answer, headline
+from nightbench.runner.folder import JobFolder
+from nightbench.schemas.fields import Device
+from nightbench.schemas.plan import Job, Plan
+from nightbench.store.claims import load_claim
+from nightbench.store.files import Store, StoreError
+from nightbench.suite.overrides import from_text
+from nightbench.supervising.claiming import sole_flow
+from nightbench.supervising.dispatcher import Dispatcher
+from nightbench.tasks.bisect import plan_bisection, publish_bisection, search_bisection
+from nightbench.tasks.progress import say
+from nightbench.tasks.sweep import sweep_runs
+
+# Prefect's command line sends `-p good=1234567` as a number.
+Label = str | StrictInt | None
+# With their secrets, which Prefect would keep among a run's parameters.
+_OWN_OVERRIDES: ContextVar[dict[str, Any] | None] = ContextVar("overrides", default=None)
+
+
+class NotFound(Exception):
+    """The answer is published, but it names no commit, or not all of them."""
+
+    def __init__(self, answer: Answer) -> None:
+        super().__init__(scrub(f"{headline(answer)}. Published to {answer.folder}"))
+        self.answer = answer
+
+
+@flow(name="bisect", persist_result=False)
+def bisect(
+    alert: Label = "",
+    suite: str | None = "",
+    repo: str | None = "",
+    good: Label = "",
+    bad: Label = "",
+    only: Label = "",
+    metric: str | None = "",
+    device: Device | None = None,
+    max_jobs: int = 500,
+    run_id: Label = "",
+    store: str | None = "",
+    overrides: str | dict[str, Any] | None = "",
+) -> Answer:
+    """Finds the commit that caused an alert, and publishes it. It then fails if no commit could be named.
+
+    Args:
+        alert: An alert's id. Empty: give the suite and both commits instead.
+        suite: Path of a YAML suite on the worker. Empty: that of the alert's run.
+        repo: Path of the git repository on the worker. Empty: the one that holds the suite.
+        good: A commit from before the change. Empty: the alert's.
+        bad: A commit from after the change. Empty: the alert's.
+        only: A glob that matches one case. Empty: the alert's worst.
+        metric: The metric to follow. Empty: the alert's, else the one that got worst.
+        device: The kind of device to use. Empty: that of the alert's run, else the suite's own choice.
+        max_jobs: The search stops after this many measurements.
+        run_id: The id of an earlier bisection resumes it. Empty: a new one.
+        store: Folder or fsspec URL for the results. Empty: NIGHTBENCH_STORE, else ./results.
+        overrides: Suite keys to change, one on each line, like benchmarks.gemm.repeats=3.
+    """
+    destination = Store(store)
+    changes = _OWN_OVERRIDES.get() or (from_text(overrides) if isinstance(overrides, str) else overrides or {})
+    given = {"alert": alert, "suite": suite, "repo": repo, "good": good, "bad": bad, "only": only, "metric": metric}
+    texts = {name: _text(each) for name, each in given.items()}
+    # The same for a retry of this flow run, which therefore resumes.
+    own_id = f"bisect-{flow_run.scheduled_start_time.astimezone(UTC):%Y%m%d-%H%M%S}-{flow_run.id[-6:]}"
+    wish = Wish(_text(run_id) or own_id, **texts, device=device, overrides=changes)
+
+    with sole_flow(destination, wish.run_id, flow_run.id, say):
+        bisection = plan_bisection(wish, destination)
+        sweep_runs(destination)
+        with _workshop(bisection, destination, max_jobs) as (builder, prober):
+            found = search_bisection(bisection, builder, prober)
+        answer = publish_bisection(bisection, found, destination)
+
+    if answer.outcome != "found":
+        raise NotFound(answer)
+    return answer
+
+
+def bisect_here(overrides: dict[str, Any], **parameters: Any) -> Answer:
+    note_variables(overrides)
+    token = _OWN_OVERRIDES.set(overrides)
+    try:
+        answer: Answer = bisect(**parameters, overrides=scrub_all(overrides))
+        return answer
+    except NotFound as failure:
+        return failure.answer
+    finally:
+        _OWN_OVERRIDES.reset(token)
+
+
+@contextlib.contextmanager
+def _workshop(bisection: Bisection, store: Store, max_jobs: int) -> Iterator[tuple[Builder, Prober]]:
+    """The work trees stay only for jobs that a crash leaves running."""
+    builder = Builder(bisection, lambda: charge.sleep(0))
+    prober = Prober(bisection, store, builder, lambda part: _run_jobs(charge, part), say, max_jobs)
+    try:
+        with in_charge(bisection.plan.model_copy(update={"jobs": []}), store, datetime.now(UTC)) as charge:
+            yield builder, prober
+    finally:
+        with contextlib.suppress(StoreError):
+            if not (prober.has_jobs and load_claim(store, bisection.plan.run_id)):
+                builder.clear()
+
+
+def _run_jobs(charge: Charge, part: Plan) -> list[tuple[Job, JobFolder, Ending]]:
+    charge.parts.append(jobs := Dispatcher(part, charge.store, charge.began, _say_all_but_counts))
+    jobs.submit()
+    jobs.wait(charge.sleep)
+    return list(jobs.ended())
+
+
+def _say_all_but_counts(message: str) -> None:
+    """`[1/1]` would be said for every probe."""
+    if not message.startswith("["):
+        say(message)
+
+
+def _text(label: Label) -> str | None:
+    return None if label is None else str(label).strip() or None

@@ -1,0 +1,45 @@
+"""`bisect`."""
+
+import json
+from argparse import Namespace
+
+from nightbench.bisecting.asking import Wish
+from nightbench.bisecting.opening import open_bisection
+from nightbench.cli.output import print_table, say
+from nightbench.cli.run import prepare_prefect
+from nightbench.errors import InputError
+from nightbench.redaction import scrub
+from nightbench.reports.bisection import Answer, as_json, headline, paragraphs, probe_table, remarks
+from nightbench.store.files import Store
+from nightbench.suite.overrides import from_pairs
+
+_WISHES = ("alert", "suite", "repo", "good", "bad", "only", "metric", "device")
+
+
+def bisect(arguments: Namespace) -> int:
+    given, overrides = {name: getattr(arguments, name) or None for name in _WISHES}, from_pairs(arguments.set)
+    if arguments.max_jobs < 1:
+        raise InputError("--max-jobs must be 1 or more")
+    # A typing mistake should not wait for Prefect to start.
+    open_bisection(Wish(arguments.run_id or "new-bisection", **given, overrides=overrides), Store(arguments.store))
+    prepare_prefect()
+    from nightbench.flows.bisect import bisect_here
+    from nightbench.flows.direct import in_this_process
+
+    with in_this_process():
+        answer = bisect_here(
+            overrides, **given, max_jobs=arguments.max_jobs, run_id=arguments.run_id, store=arguments.store
+        )
+    if arguments.json:
+        print(scrub(json.dumps(as_json(answer))))
+    else:
+        _print_answer(answer)
+    return 0 if answer.outcome == "found" else 3
+
+
+def _print_answer(answer: Answer) -> None:
+    header, rows = probe_table(answer)
+    say()
+    print_table(header, [list(map(scrub, row)) for row in rows], numeric=["median", "jobs"])
+    lines = [line for sentence, commits in paragraphs(answer) for line in (sentence, *(f"  {c}" for c in commits))]
+    say(scrub("\n".join(["", *lines, "", headline(answer), *remarks(answer), f"Artifacts in {answer.folder}"])))

@@ -1,0 +1,45 @@
+import httpx
+from prefect.artifacts import create_markdown_artifact
+
+from nightbench.bisecting.asking import Wish
+from nightbench.bisecting.building import Builder
+from nightbench.bisecting.concluding import conclude, publish
+from nightbench.bisecting.opening import Bisection, open_bisection, save_bisection
+from nightbench.bisecting.probing import Prober
+from nightbench.bisecting.searching import Findings, search_commits
+from nightbench.redaction import scrub
+from nightbench.reports.bisection import Answer, as_markdown
+from nightbench.reports.text import counted, in_markdown
+from nightbench.store.files import Store
+from nightbench.tasks.progress import say
+from nightbench.tasks.stage import stage
+
+
+@stage("plan")
+def plan_bisection(wish: Wish, store: Store) -> Bisection:
+    """Finds the case and the range of commits, and stores them; or takes up a stored bisection."""
+    save_bisection(bisection := open_bisection(wish, store), store)
+    size = counted(len(bisection.chain) - 1, "commit")
+    say(f"Run {wish.run_id}: {bisection.plan.cases[0].label}, over {size} of {bisection.record.question.repo}")
+    if known := len(bisection.record.samples):
+        say(f"Resuming, with {counted(known, 'answer')} stored already")
+    return bisection
+
+
+@stage("search")
+def search_bisection(bisection: Bisection, builder: Builder, prober: Prober) -> Findings:
+    """One task builds and measures every probe. It runs in the flow's own thread, which a cancellation reaches."""
+    return search_commits(bisection, builder, prober, say)
+
+
+@stage("publish", outlasts_store=True)
+def publish_bisection(bisection: Bisection, found: Findings, store: Store) -> Answer:
+    """To the store, and then to Prefect."""
+    publish(answer := conclude(bisection, found, store), store)
+    try:
+        text = scrub(f"{as_markdown(answer)}\nFiles: {in_markdown(answer.folder)}\n")
+        create_markdown_artifact(text, "bisect", "Bisection")
+    except httpx.HTTPError as error:
+        say(f"Prefect's server did not take the artifact ({error}); the store has everything")
+    say(f"Published to {answer.folder}")
+    return answer
