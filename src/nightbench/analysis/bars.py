@@ -71,7 +71,7 @@ class Bars:
         past = np.array(self.residuals)
         widths = np.maximum(self.noise, _MODE_WIDTH * distances)
         near = (np.abs(past[past > self.suspect] - distances[:, None]) <= widths[:, None]).sum(axis=1)
-        return np.greater_equal(near, max(_MODE_POINTS, _MODE_SHARE * len(past)))
+        return np.asarray(near >= max(_MODE_POINTS, _MODE_SHARE * len(past)))
 
     def _log_odds(self, distances: Floats) -> float:
         """How much likelier the values are if the whole past scatter has moved than if it has not."""

@@ -24,8 +24,16 @@ _SETTLED = 10  # points; a new benchmark's first few say little of its noise
 
 def density_of(residuals: Ints) -> Floats:
     """A smoothed histogram from -REACH to REACH, to which each point adds 1 at its own place."""
-    counts = np.bincount(residuals.clip(-REACH, REACH) + REACH, minlength=2 * REACH + 1)
-    return np.convolve(counts, _SMOOTHING, "same")
+    return _smoothed(np.bincount(_places(residuals, REACH), minlength=2 * REACH + 1))
+
+
+def _places(bins: Ints, reach: int) -> Ints:
+    """Indexes in a histogram from -reach to reach. numpy's `clip` takes three times as long."""
+    return np.minimum(np.maximum(bins + reach, 0), 2 * reach)
+
+
+def _smoothed(counts: Ints | Floats) -> Floats:
+    return np.asarray(np.correlate(counts, _SMOOTHING, "same"), np.float64)
 
 
 def merit_of(before: Ints, after: Ints, shift: int) -> float:
@@ -44,8 +52,8 @@ def merit_of(before: Ints, after: Ints, shift: int) -> float:
 
 def _likeness(bins: Ints, weights: Floats) -> float:
     """The points' log-likelihood under their own smoothed histogram."""
-    counts = np.bincount(bins.clip(-2 * REACH, 2 * REACH) + 2 * REACH, weights, 4 * REACH + 1)
-    return float(counts @ np.log1p(np.convolve(counts, _SMOOTHING, "same")))
+    counts = np.bincount(_places(bins, 2 * REACH), weights, 4 * REACH + 1)
+    return float(counts @ np.log1p(_smoothed(counts)))
 
 
 def is_clear(before: Floats, after: Floats, *, opening: bool) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from statistics import NormalDist
+from typing import SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ _USUAL_JUMP = math.sqrt(2) * NormalDist().inv_cdf(0.75)  # the median distance b
 def as_floats(values: object) -> Floats:
     """One series of numbers, with NaN where a value is missing."""
     try:
-        array = values.astype(object).filled(np.nan) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+        array = np.asarray(values.tolist() if isinstance(values, np.ma.MaskedArray) else values)
     except ValueError:
         raise ValueError("expected one flat series of numbers, but the values are nested") from None
     if array.ndim == 0:
@@ -33,7 +34,7 @@ def as_floats(values: object) -> Floats:
 def _number(value: object, at: int) -> float:
     if value is None or type(value).__name__ == "NAType":  # by name, since pandas imports slowly
         return math.nan
-    if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
+    if isinstance(value, str | bytes) or not isinstance(value, SupportsFloat):
         raise TypeError(f"expected numbers, but index {at} holds {value!r}: convert the values first")
     return float(value)
 
@@ -57,8 +58,9 @@ def logs_of(values: Floats, bend: float) -> Floats:
 
 def median(values: Floats) -> float:
     """numpy's own takes ten times as long on short arrays."""
-    ordered = np.sort(values)
-    return float(ordered[(len(values) - 1) // 2] / 2 + ordered[len(values) // 2] / 2)
+    ordered = values.copy()
+    ordered.sort()
+    return ordered.item((len(values) - 1) // 2) / 2 + ordered.item(len(values) // 2) / 2
 
 
 def level_of(values: Floats) -> float:

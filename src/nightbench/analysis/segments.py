@@ -25,12 +25,12 @@ def cuts_of(logs: Floats, least: float) -> list[int]:
     noise = max(noise_of(logs), least / 20, 1e-9)
     scaled = (logs - median(logs)) / noise
     bins = np.rint(scaled * BINS).astype(np.int64)
-    levels = np.unique(bins)
+    levels = _candidates(bins)
     totals = _running_costs(bins, levels)
 
     @cache
     def best_cut(start: int, end: int) -> tuple[int, float]:
-        cut, old, new = _place(bins[start:end], levels, totals[start : end + 1])
+        cut, old, new = _place(bins[start:end], levels, totals[:, start : end + 1])
         cut += start
         before, after = scaled[start:cut], scaled[cut:end]
         size = abs(median(after) - median(before))
@@ -51,8 +51,14 @@ def cuts_of(logs: Floats, least: float) -> list[int]:
     return edges[1:-1]
 
 
+def _candidates(bins: Ints) -> Ints:
+    """The levels worth trying: the medians of three points in a row, since a lone outlier is no level."""
+    low, high = np.minimum(bins[:-2], bins[2:]), np.maximum(bins[:-2], bins[2:])
+    return np.array(sorted(set(np.minimum(np.maximum(bins[1:-1], low), high).tolist())))
+
+
 def _running_costs(bins: Ints, levels: Ints) -> Floats:
-    """Row i, column j: minus the log-likelihood of the first i points at level j.
+    """Row i, column j: minus the log-likelihood of the first j points at level i.
 
     The law comes from the series itself, so a visit to its second mode costs little and is not taken for a step.
     """
@@ -60,37 +66,37 @@ def _running_costs(bins: Ints, levels: Ints) -> Floats:
     nearby = np.sort(mirrored[np.arange(len(bins))[:, None] + np.arange(2 * _AROUND + 1)])[:, _AROUND]
     own = density_of(bins - nearby)
     costs = -np.log(_OWN_SHARE * own / own.max() + (1 - _OWN_SHARE) * _CORE + _FLOOR)
-    totals = np.zeros((len(bins) + 1, len(levels)))
-    costs.take(bins[:, None] - (levels - REACH), mode="clip").cumsum(axis=0, out=totals[1:])
+    totals = np.zeros((len(levels), len(bins) + 1))
+    costs.take(bins - (levels - REACH)[:, None], mode="clip").cumsum(axis=1, out=totals[:, 1:])
     return totals
 
 
 def _propose(totals: Floats) -> list[int]:
     """The edges of the cheapest split into levels, with both ends. Each pass allows one more cut."""
-    best = totals.min(axis=1)
+    best = totals.min(axis=0)
     best[:SHORTEST_LEVEL] = np.inf
     uncut = best.copy()
     while True:
-        opened = np.minimum.accumulate(best[:-SHORTEST_LEVEL, None] - totals[:-SHORTEST_LEVEL])
-        split = (opened + totals[SHORTEST_LEVEL:]).min(axis=1) + _PROPOSAL
+        opened = np.minimum.accumulate(best[:-SHORTEST_LEVEL] - totals[:, :-SHORTEST_LEVEL], axis=1)
+        split = (opened + totals[:, SHORTEST_LEVEL:]).min(axis=0) + _PROPOSAL
         if not (split < best[SHORTEST_LEVEL:]).any():
             break
         np.minimum(split, best[SHORTEST_LEVEL:], out=best[SHORTEST_LEVEL:])
     edges = [len(best) - 1]
     while best[end := edges[-1]] < uncut[end]:
         starts = slice(end - SHORTEST_LEVEL + 1)
-        edges.append(int((best[starts] + (totals[end] - totals[starts]).min(axis=1)).argmin()))
+        edges.append(int((best[starts] + (totals[:, end, None] - totals[:, starts]).min(axis=0)).argmin()))
     return [0, *reversed(edges)]
 
 
 def _place(bins: Ints, levels: Ints, totals: Floats) -> tuple[int, int, int]:
     """Where one cut lies, and the levels on either side."""
-    inner = totals[SHORTEST_LEVEL:-SHORTEST_LEVEL]
-    cut = _likely((inner - totals[0]).min(axis=1) + (totals[-1] - inner).min(axis=1))
-    old, new = int(levels[(totals[cut] - totals[0]).argmin()]), int(levels[(totals[-1] - totals[cut]).argmin()])
+    heads, tails = totals - totals[:, :1], totals[:, -1:] - totals
+    cut = _likely((heads.min(axis=0) + tails.min(axis=0))[SHORTEST_LEVEL:-SHORTEST_LEVEL])
+    old, new = levels.item(heads[:, cut].argmin()), levels.item(tails[:, cut].argmin())
     # These levels' own residuals tell the law better than a running median's, so look again.
     density = density_of(np.concatenate([bins[:cut] - old, bins[cut:] - new]))
-    at_old, at_new = (density.take(bins - level + REACH, mode="clip") for level in (old, new))
+    at_old, at_new = density.take(bins + (REACH - old), mode="clip"), density.take(bins + (REACH - new), mode="clip")
     at_old[:cut] -= 1  # no point votes for itself
     at_new[cut:] -= 1
     floor = _FLOOR * density.max()
