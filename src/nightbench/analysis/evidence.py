@@ -19,6 +19,7 @@ _BURST = 25  # points; real noise comes in bursts, so a level this short needs t
 
 _CLEAR_GAP = 4  # deviations
 _CLEAR_CHANCE = 1e-4
+_UNSEEN_STRAYS = 0.5  # as far out as the least clear gap; fewer further out, down to a tenth
 _SETTLED = 10  # points; a new benchmark's first few say little of its noise
 
 
@@ -67,7 +68,9 @@ def is_clear(before: Floats, after: Floats, *, opening: bool) -> bool:
     if abs(size) < _CLEAR_GAP * (max(1, _SETTLED / len(before)) ** 2 if opening else 1):
         return False
     there = int(np.count_nonzero((short - level) / size > 0.5))
-    strays = (np.count_nonzero(np.abs(long - level) > abs(size) / 2) + 0.5) / (len(long) + 1)
+    unseen = max(_UNSEEN_STRAYS * _CLEAR_GAP / abs(size), _UNSEEN_STRAYS / 10)
+    strays = np.count_nonzero(np.abs(long - level) > abs(size) / 2) + unseen
+    # Were it luck, each stray would make the next likelier: a short history tells their rate only roughly.
+    chance = math.comb(len(short), there) * math.prod((strays + at) / (len(long) + 1 + at) for at in range(there))
     # One point in eight may be an outlier.
-    chance = math.comb(len(short), there) * strays**there
     return bool(len(short) - there <= len(short) // 8 and chance < _CLEAR_CHANCE)
