@@ -1,83 +1,64 @@
 """Nights of step-free series, played through the confirm rule with re-runs drawn from their other points."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from detecting_series import deviation
 
-from nightbench.analysis.tonight import LEAST_HISTORY, Night, decide, examine, reruns_wanted
+from nightbench.analysis.tonight import LEAST_HISTORY, Exam, Night, decide, examine, reruns_wanted
 
-SETTLED = 20  # nights of history from which on the headline figures count
-
-
-@dataclass
-class Tally:
-    """Counts of nights, by the length of their history."""
-
-    nights: Counter = field(default_factory=Counter)
-    caught: Counter = field(default_factory=Counter)
-    false: Counter = field(default_factory=Counter)
-    false_from_history: Counter = field(default_factory=Counter)
-    suspects: Counter = field(default_factory=Counter)
-    reruns: Counter = field(default_factory=Counter)
-
-    def rate(self, name: str, lengths: range) -> float:
-        return sum(getattr(self, name)[at] for at in lengths) / sum(self.nights[at] for at in lengths)
+RERUNS = 4
+DRAWS = 5  # sets of re-runs for each night, since false alerts are too rare to count in one
 
 
-def settle(exam, pool) -> tuple[str, int]:
-    reruns = []
+class Outcome(NamedTuple):
+    history: int  # runs before the night
+    caught: bool  # with a step that begins that night; the rest are without it
+    false_alert: bool
+    false_improvement: bool
+    reruns: int
+
+
+def settle(exam: Exam, pool: np.ndarray) -> tuple[int, int]:
+    """The direction of a confirmed move, or 0, and the re-runs that it took."""
+    reruns = list[float]()
     while wanted := reruns_wanted(exam, reruns):
+        if len(reruns) + wanted > RERUNS:
+            raise RuntimeError(f"the rule wants more than {RERUNS} re-runs")
         reruns += pool[len(reruns) : len(reruns) + wanted].tolist()
-    return decide(exam, reruns).kind, len(reruns)
+    return exam.direction if exam.direction and decide(exam, reruns).kind == "moved" else 0, len(reruns)
 
 
-def pool_of(values, night: int, rng, shared: float):
-    """Four re-runs, each of which repeats tonight's value with the chance `shared`."""
-    others = rng.choice(np.delete(values, night), 4, replace=False)
-    return np.where(rng.random(4) < shared, values[night], others)
+def pools_of(values: np.ndarray, night: int, rng: np.random.Generator, shared: float) -> list[np.ndarray]:
+    """Sets of re-runs, each of which repeats tonight's value with the chance `shared`."""
+    others = (rng.choice(np.delete(values, night), RERUNS, replace=False) for _ in range(DRAWS))
+    return [np.where(rng.random(RERUNS) < shared, values[night], each) for each in others]
 
 
-def deviation(logs) -> float:
-    return 1.4826 * np.median(np.abs(logs - np.median(logs)))
+def step_of(values: np.ndarray) -> float:
+    return 1 + max(0.05, 5 * deviation(np.log(values)))
 
 
-def step_of(noise: float) -> float:
-    return 1 + max(0.05, 5 * noise)
-
-
-def play(series, seed: int, shared: float = 0) -> Tally:
+def play(series: Sequence[np.ndarray], rng: np.random.Generator, shared: float) -> Iterator[Outcome]:
     """Each night is judged as it was, and again with a step that begins then. Higher is worse."""
-    rng, tally = np.random.default_rng(seed), Tally()
-    for values, noise in series:
-        cuts, step = [], step_of(noise)
+    for values in series:
+        cuts, step = list[int](), step_of(values)
         for night in range(LEAST_HISTORY, len(values)):
-            history, pool = values[:night], pool_of(values, night, rng, shared)
-            quiet, stepped = examine([Night(history, values[night] * each, cuts) for each in (1, step)])
-            kind, count = settle(quiet, pool)
-            is_false = kind == "moved" and quiet.direction > 0
-            tally.nights[night] += 1
-            tally.caught[night] += stepped.direction > 0 and settle(stepped, pool * step)[0] == "moved"
-            tally.false[night] += is_false
-            tally.false_from_history[night] += is_false and quiet.shown is not None
-            tally.suspects[night] += count > 0
-            tally.reruns[night] += count
-            if kind == "moved":
+            quiet, stepped = examine([Night(values[:night], values[night] * each, cuts) for each in (1, step)])
+            for pool in pools_of(values, night, rng, shared):
+                moved, count = settle(quiet, pool)
+                yield Outcome(night, settle(stepped, pool * step)[0] > 0, moved > 0, moved < 0, count)
+            if moved:  # the last draw is the one that later nights remember
                 cuts.append(quiet.since)
-    return tally
 
 
-def play_plain(series, seed: int, shared: float = 0) -> Tally:
+def play_plain(series: Sequence[np.ndarray], rng: np.random.Generator, shared: float) -> Iterator[Outcome]:
     """The rule to beat: 2.5 robust deviations and 2.5%, in tonight's point and all of four re-runs."""
-    rng, tally = np.random.default_rng(seed), Tally()
-    for values, noise in series:
-        logs, step = np.log(values), step_of(noise)
+    for values in series:
+        logs, step = np.log(values), step_of(values)
         for night in range(LEAST_HISTORY, len(values)):
             bar = np.exp(np.median(logs[:night]) + max(2.5 * deviation(logs[:night]), 0.025))
-            lowest = min(values[night], *pool_of(values, night, rng, shared))
-            tally.nights[night] += 1
-            tally.caught[night] += lowest * step > bar
-            tally.false[night] += lowest > bar
-            tally.suspects[night] += values[night] > bar
-            tally.reruns[night] += 4 * (values[night] > bar)
-    return tally
+            for pool in pools_of(values, night, rng, shared):
+                lowest = min(values[night], *pool)
+                yield Outcome(night, lowest * step > bar, lowest > bar, False, RERUNS * (values[night] > bar))
