@@ -45,6 +45,18 @@ deployments:
     tags: *resumable
     parameters: {tag: ci}
 
+  - name: manual
+    description: Runs two environments or commits in turns on one device. It fails if the head is slower.
+    entrypoint: nightbench.flows.ab.ab
+    work_pool: *pool
+    parameters: {}
+
+  - name: manual
+    description: Finds the commit that caused an alert. Choose "Custom run", and give the alert's id.
+    entrypoint: nightbench.flows.bisect.bisect
+    work_pool: *pool
+    parameters: {}
+
   - name: hourly
     description: Ends the jobs of runs that are gone. Give it the store that the benchmarks use.
     entrypoint: nightbench.flows.sweep.sweep

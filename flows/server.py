@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _POOL = "nightbench"
 _BENCHMARK = "nightbench.flows.benchmark.benchmark"
+_WITH_SUITE = (_BENCHMARK, "nightbench.flows.ab.ab")  # a bisection takes its suite from the alert
 _START_LIMIT_S = 180
 
 
@@ -100,10 +101,10 @@ def _write_deployments(path: Path, parameters: Mapping[str, str], schedule: Sche
     project = yaml.load((files("nightbench.deployments") / "prefect.yaml").read_text())
     for deployment in project["deployments"]:
         deployment.setdefault("parameters", {})
+        taken = ("store", "suite") if deployment["entrypoint"] in _WITH_SUITE else ("store",)
+        deployment["parameters"] |= {name: value for name, value in parameters.items() if name in taken}
         if deployment["entrypoint"] != _BENCHMARK:
-            deployment["parameters"] |= {name: value for name, value in parameters.items() if name == "store"}
             continue
-        deployment["parameters"] |= parameters
         for each in deployment.get("schedules", []):
             each |= {name: value for name, value in vars(schedule).items() if value}
             try:

@@ -53,11 +53,6 @@ def find(spelling: str | None) -> Unit | None:
     return _BY_SPELLING.get(_BITS.get(spelling, spelling).casefold()) if spelling else None
 
 
-def scales() -> list[dict[str, object]]:
-    """A table of the units that convert."""
-    return [{"unit": each.name, "kind": each.metric, "scale": float(each.scale)} for each in _UNITS if each.scale]
-
-
 def convert(value: float, unit: str | None, target: str) -> float | None:
     """None where the unit is unknown or measures something else."""
     old, new = find(unit), find(target)

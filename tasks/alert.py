@@ -42,9 +42,10 @@ def tell(plan: Plan, report: Report, alerts: list[Alert], store: Store, block: s
     with contextlib.suppress(StoreError):  # said twice is better than never
         if block and news.body and store.read(receipt) == content:
             news = News(news.subject, "", news.events)
-    if fault := notify(news, block, plan.run_id, plan.tag):
+    is_sent, fault = notify(news, block, plan.run_id, plan.tag)
+    if fault:
         say(f"Notifying failed: {fault}")
-    if block and news.body and "was not sent" not in fault:
+    if is_sent:
         with contextlib.suppress(StoreError):
             store.write({receipt: content})
             mark_told(store, plan.tag, {each.id for each in untold(alerts)})
@@ -52,5 +53,5 @@ def tell(plan: Plan, report: Report, alerts: list[Alert], store: Store, block: s
 
 def tell_of_failure(error: Exception, run_id: str, tag: str, block: str | None) -> None:
     reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    if (fault := notify(failure_news(run_id, tag, reason), block, run_id, tag)) and block:
+    if (fault := notify(failure_news(run_id, tag, reason), block, run_id, tag).fault) and block:
         say(f"Notifying failed: {fault}")

@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 from prefect import get_client
@@ -62,20 +62,25 @@ def find_block(block: str) -> tuple[str, str]:
     return found[0], ids[found[0]]
 
 
+class Delivery(NamedTuple):
+    is_sent: bool  # there was a message, and the channel took it
+    fault: str  # why the message or the events did not arrive; empty if all did
+
+
 @stage("notify")
-def notify(news: News, block: str | None, run_id: str, tag: str) -> str:
-    """Why something was not delivered; empty if all was."""
+def notify(news: News, block: str | None, run_id: str, tag: str) -> Delivery:
     unsent = send(block, news.subject, news.body) if block and news.body else ""
+    is_sent = bool(block and news.body and not unsent)
     faults = [f"the message was not sent: {unsent}"] if unsent else []
     names = {event.name for event in news.events}
     try:
         # A failure that nobody heard of is left to the server, which reports the night as missed.
-        if "run.published" in names or ("run.failed" in names and block and news.body and not unsent):
+        if "run.published" in names or ("run.failed" in names and is_sent):
             _close_nights(tag, "Published" if "run.published" in names else "Reported")
         _emit(news.events, run_id, tag)
     except Exception as error:
         faults.append(f"Prefect's server did not take the events: {_fault(error)}")
-    return scrub("; ".join(faults))
+    return Delivery(is_sent, scrub("; ".join(faults)))
 
 
 def send(block: str, subject: str, body: str) -> str:

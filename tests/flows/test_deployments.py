@@ -130,8 +130,13 @@ def test_a_run_from_the_form_shows_its_artifacts(served, api):
 
 def test_the_shipped_schedule_is_nightly():
     project = YAML(typ="safe").load(ROOT / "deployments/prefect.yaml")
-    schedules = {each["name"]: [plan["cron"] for plan in each.get("schedules", [])] for each in project["deployments"]}
-    assert schedules == {"nightly": ["0 2 * * *"], "manual": [], "ci": [], "hourly": ["30 * * * *"]}
+    schedules = [(each["name"], plan["cron"]) for each in project["deployments"] for plan in each.get("schedules", [])]
+    assert schedules == [("nightly", "0 2 * * *"), ("hourly", "30 * * * *")]
+
+
+def test_ab_is_deployed_with_the_suite_and_bisect_takes_that_of_its_alert(api):
+    ab, bisect = (api.get(f"/deployments/name/{flow}/manual").raise_for_status().json() for flow in ("ab", "bisect"))
+    assert (ab["parameters"]["suite"], bisect["parameters"]) == (deployment(api, "manual")["parameters"]["suite"], {})
 
 
 def test_the_github_recipe_passes_actionlint():

@@ -67,7 +67,7 @@ def subject(due):
 
 @flow
 def tell(event, tag, body=""):
-    return notify(News("news", body, [Event(event, "r1")]), "nightbench", "r1", tag)
+    return notify(News("news", body, [Event(event, "r1")]), "nightbench", "r1", tag).fault
 
 
 def test_an_address_is_enough_and_stays_secret(serve, hook):
@@ -115,7 +115,7 @@ def test_the_first_night_of_a_paused_schedule_is_told_once(serve, hook, monkeypa
         wanted = {"tags": {"all_": ["nightbench-night", "auto-scheduled"]}, "state": {"name": {"any_": [name]}}}
         return serve.ask("POST", "/flow_runs/filter", {"flow_runs": wanted})
 
-    eventually(lambda: nights("Late"))
+    eventually(lambda: nights("Missed"))  # a pause deletes the nights that are still Late
     serve.ask("POST", f"/deployments/{deployments(serve)['expected-results/nightly']['id']}/pause_deployment")
     eventually(lambda: not nights("Late") and len(hook.messages) > len(nights("Missed")) > 0)
     dues = [datetime.fromisoformat(each["expected_start_time"]) for each in nights("Missed")]

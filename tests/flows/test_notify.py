@@ -29,7 +29,7 @@ def hook(monkeypatch):
 
 @flow
 def tell(news, block, run_id="r1"):
-    return notify(news, block, run_id, "told"), flow_run.id
+    return notify(news, block, run_id, "told").fault, flow_run.id
 
 
 def events_of(run_id):

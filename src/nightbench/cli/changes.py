@@ -16,7 +16,7 @@ from nightbench.reports.text import counted, figure, percent
 from nightbench.schemas.measurement import to_json
 from nightbench.schemas.verdicts import Alert, Judged, Verdict
 from nightbench.store.files import Store
-from nightbench.store.history import History, read_history, read_tags
+from nightbench.store.history import History, Run, read_history, read_runs, read_tags
 
 log = logging.getLogger(__name__)
 
@@ -25,11 +25,12 @@ def changes(arguments: Namespace) -> int:
     store = Store(arguments.store)
     if arguments.run and arguments.run != "latest":
         return _verdicts(store, arguments.run, arguments)
-    history = _history(store, arguments.tag)
-    if not history.runs:
+    tag, runs = _chosen(store, arguments.tag)
+    if not runs:
         return 0
     if arguments.run:
-        return _verdicts(store, history.runs[-1].id, arguments)
+        return _verdicts(store, runs[-1].id, arguments)
+    history = read_history(store, tag)
     if arguments.only and not any(selects(arguments.only, series) for series in history.tracks):
         remedy = suggest(arguments.only, (series.benchmark for series in history.tracks))
         raise InputError(f"--only '{arguments.only}' matches no case; {remedy}")
@@ -46,18 +47,17 @@ def changes(arguments: Namespace) -> int:
     return int(any(alert.is_open for alert in alerts))
 
 
-def _history(store: Store, tag: str | None) -> History:
-    if (history := read_history(store, tag or "nightly")).runs:
-        return history
+def _chosen(store: Store, named: str | None) -> tuple[str, list[Run]]:
+    tag = named or "nightly"
+    if runs := read_runs(store, tag):
+        return tag, runs
     tags = read_tags(store)
-    if not tag and len(own := [each for each in tags if not each.startswith("pr-")]) == 1:
-        return read_history(store, own[0])
+    if not named and len(own := [each for each in tags if not each.startswith("pr-")]) == 1:
+        return own[0], read_runs(store, own[0])
     if tags:
-        raise InputError(
-            f"{store.url()} has no runs with the tag '{history.tag}'; for --tag, {suggest(history.tag, tags)}"
-        )
+        raise InputError(f"{store.url()} has no runs with the tag '{tag}'; for --tag, {suggest(tag, tags)}")
     log.warning("No rows in %s", store.url())
-    return history
+    return tag, []
 
 
 def _print_lines(alerts: Sequence[Alert]) -> None:

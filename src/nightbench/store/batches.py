@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -50,9 +50,15 @@ def batch_files(store: Store, run_id: str | None = None) -> dict[str, Entry]:
     return {name: entry for name, entry in entries if name.startswith(prefix) and name.endswith(".parquet")}
 
 
+def files_of_runs(store: Store, run_ids: Collection[str] | None) -> dict[str, Entry]:
+    """With None, those of all runs."""
+    wanted = {file_name(run_id) for run_id in run_ids or ()}
+    return {name: entry for name, entry in batch_files(store).items() if run_ids is None or _run_in(name) in wanted}
+
+
 def stored_runs(store: Store) -> set[str]:
     """The file names of the runs that have a batch, by one listing."""
-    return {name.removeprefix("measurements/").rsplit(".", 2)[0] for name in batch_files(store)}
+    return {_run_in(name) for name in batch_files(store)}
 
 
 def describe(store: Store, files: Mapping[str, Entry]) -> list[Batch]:
@@ -61,9 +67,8 @@ def describe(store: Store, files: Mapping[str, Entry]) -> list[Batch]:
     return [batch for batch in batches if batch]
 
 
-def download(store: Store) -> list[bytes]:
-    """Every good batch, still packed, at one request each."""
-    files = batch_files(store)
+def download(store: Store, files: Mapping[str, Entry]) -> list[bytes]:
+    """The good ones, still packed, at one request each."""
     contents = store.each(lambda name: b"" if files[name].size is None else store.read(name), files)
     return [data for name, data in zip(files, contents, strict=True) if _batch(store, name, data) and data]
 
@@ -89,6 +94,10 @@ def retract(store: Store, run_id: str) -> list[str]:
         hint = suggest(run_id, recent) if len(recent) < 20 else "`nightbench query` shows the ids"
         raise InputError(f"{store.url()} has no measurements of the run '{run_id}'; {hint}")
     return [store.url(target) for _, target in moves]
+
+
+def _run_in(name: str) -> str:
+    return name.removeprefix("measurements/").rsplit(".", 2)[0]
 
 
 def _rows(store: Store, name: str) -> list[Row]:

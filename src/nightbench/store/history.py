@@ -19,23 +19,11 @@ from nightbench.store.query import ask
 _SERIES = ", ".join(SERIES)
 _OWN = "FROM measurements WHERE tag = $tag AND role = 'primary'"
 _RUNS = f"SELECT run_id, min(time) AS time, min(suite) AS suite {_OWN} GROUP BY ALL ORDER BY time, run_id"
-# A series takes its latest unit and direction. A value that cannot be converted to that unit is no point of it.
-_TRACKS = f"""
-    WITH own AS MATERIALIZED (
-        SELECT {_SERIES}, place, value, unit, better
-        FROM (SELECT {_SERIES}, run_id, value, unit, better {_OWN}) JOIN runs USING (run_id)
-    ), latest AS (
-        SELECT {_SERIES}, arg_max_null(unit, place) AS last_unit, arg_max(better, place) AS last_better
-        FROM own GROUP BY ALL
-    ), points AS (
-        SELECT {_SERIES}, last_unit, last_better, place, median(CASE
-            WHEN own.unit IS NOT DISTINCT FROM last_unit THEN value
-            WHEN source.kind = target.kind THEN value * source.scale / target.scale END) AS value
-        FROM own JOIN latest USING ({_SERIES})
-        LEFT JOIN scales source ON source.unit = own.unit LEFT JOIN scales target ON target.unit = last_unit
-        GROUP BY ALL
-    )
-    SELECT {_SERIES}, last_unit, last_better, list(place) AS places, list(value) AS "values" FROM points GROUP BY ALL
+# One pass, since grouping by the series' seven texts is most of the cost.
+_VALUES = f"""
+    SELECT {_SERIES}, unit, better, list(place) AS places, list(value) AS "values"
+    FROM (SELECT {_SERIES}, run_id, value, unit, better {_OWN}) JOIN runs USING (run_id)
+    GROUP BY ALL ORDER BY max(place), unit, better
 """
 
 
@@ -64,16 +52,18 @@ class History:
     tracks: dict[Series, Track]
 
 
+def read_runs(store: Store, tag: str) -> list[Run]:
+    """Oldest first."""
+    return ask(store, lambda database: _runs(database, tag))
+
+
 def read_history(store: Store, tag: str, before: Run | None = None) -> History:
     def read(database: duckdb.DuckDBPyConnection) -> History:
-        found = to_rows(database.sql(_RUNS, params={"tag": tag}).to_arrow_table())
-        runs = [Run(each["run_id"], each["time"].astimezone(UTC), each["suite"]) for each in found]
-        runs = [run for run in runs if not before or (run.id != before.id and run.time <= before.time)]
+        runs = [run for run in _runs(database, tag) if not before or (run.id != before.id and run.time <= before.time)]
         if not runs:
             return History(tag, [], {})
         database.register("runs", pa.table({"run_id": [run.id for run in runs], "place": range(len(runs))}))
-        database.register("scales", pa.Table.from_pylist(units.scales()))
-        return History(tag, runs, _tracks(database.sql(_TRACKS, params={"tag": tag}).to_arrow_table()))
+        return History(tag, runs, _tracks(database.sql(_VALUES, params={"tag": tag}).to_arrow_table()))
 
     return ask(store, read)
 
@@ -94,7 +84,8 @@ def read_contexts(store: Store, points: Iterable[tuple[Series, str]]) -> dict[tu
         return to_rows(database.register("wanted", pa.Table.from_pylist(wanted)).sql(sql).to_arrow_table())
 
     found = defaultdict(list)
-    for row in ask(store, read):
+    among = {name: {each[name] for each in wanted} for name in ("run_id", "benchmark", "params")}
+    for row in ask(store, read, **among):
         found[Series.of(row), row["run_id"]].append(row)
     return dict(found)
 
@@ -110,15 +101,30 @@ def in_unit(value: float, unit: str | None, target: str | None) -> float | None:
     return value if unit == target else units.convert(value, unit, target or "")
 
 
+def _runs(database: duckdb.DuckDBPyConnection, tag: str) -> list[Run]:
+    found = to_rows(database.sql(_RUNS, params={"tag": tag}).to_arrow_table())
+    return [Run(each["run_id"], each["time"].astimezone(UTC), each["suite"]) for each in found]
+
+
 def _tracks(table: pa.Table) -> dict[Series, Track]:
     places, values = (table[name].combine_chunks() for name in ("places", "values"))
     edges = places.offsets.to_numpy()
     all_places, all_values = places.flatten().to_numpy(), values.flatten().to_numpy(zero_copy_only=False)
-    tracks = {}
+    parts = defaultdict(list)
     for at, row in enumerate(table.drop_columns(["places", "values"]).to_pylist()):
-        order = edges[at] + np.argsort(all_places[edges[at] : edges[at + 1]])
-        kept = order[np.isfinite(all_values[order])]
-        tracks[Series.of(row)] = Track(
-            row["last_unit"], row["last_better"], all_places[kept], all_values[kept], len(order) - len(kept)
-        )
-    return dict(sorted(tracks.items()))
+        own = slice(edges[at], edges[at + 1])
+        parts[Series.of(row)].append(Track(row["unit"], row["better"], all_places[own], all_values[own]))
+    return {series: _joined(parts[series]) for series in sorted(parts)}
+
+
+def _joined(parts: Sequence[Track]) -> Track:
+    """A series takes its latest unit and direction. A value that does not convert to that unit is no point of it."""
+    unit, better = parts[-1].unit, next((each.better for each in reversed(parts) if each.better), None)
+    places = np.concatenate([each.places for each in parts])
+    values = np.concatenate([each.values * (in_unit(1, each.unit, unit) or np.nan) for each in parts])
+    order = np.lexsort((values, places))
+    order = order[np.isfinite(values[order])]
+    kept, starts, counts = np.unique(places[order], return_index=True, return_counts=True)
+    low, high = values[order[starts + (counts - 1) // 2]], values[order[starts + counts // 2]]
+    left_out = 0 if len(order) == len(places) else len(np.unique(places)) - len(kept)
+    return Track(unit, better, kept, np.where(low == high, low, low / 2 + high / 2), left_out)

@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 from typing import TypeVar
 
@@ -15,7 +15,7 @@ import pyarrow.dataset as ds
 from nightbench.errors import InputError, suggest
 from nightbench.matching import Query
 from nightbench.schemas.measurement import COLUMNS, SCHEMA
-from nightbench.store.batches import batch_files, describe, download
+from nightbench.store.batches import batch_files, describe, download, files_of_runs
 from nightbench.store.files import Store, StoreError
 
 T = TypeVar("T")
@@ -31,10 +31,16 @@ def query(store: Store, where: Sequence[tuple[str, str]] = (), sql: str | None =
     return _with_history(store, lambda history: _answer(store, history, where, sql))
 
 
-def ask(store: Store, question: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
-    """For our own SQL, on the table `measurements`."""
+def ask(store: Store, question: Callable[[duckdb.DuckDBPyConnection], T], **among: Collection[str]) -> T:
+    """For our own SQL, on the table `measurements`.
+
+    `among` keeps the rows with these values in a column, before DuckDB takes their maps apart, which is slow.
+    With `run_id`, the other runs' files are not read.
+    """
 
     def answer(history: ds.Dataset) -> T:
+        for column, values in among.items():
+            history = history.filter(ds.field(column).isin(values))
         with _connect() as database:
             try:
                 database.from_arrow(history).create_view("measurements")
@@ -42,7 +48,7 @@ def ask(store: Store, question: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
             except (duckdb.Error, pa.ArrowException) as error:
                 raise _unreadable(store, error) from None
 
-    return _with_history(store, answer)
+    return _with_history(store, answer, among.get("run_id"))
 
 
 def _connect() -> duckdb.DuckDBPyConnection:
@@ -50,14 +56,15 @@ def _connect() -> duckdb.DuckDBPyConnection:
     return database.execute("SET TimeZone = 'UTC'; SET enable_external_access = false")
 
 
-def _with_history(store: Store, answer: Callable[[ds.Dataset], T]) -> T:
+def _with_history(store: Store, answer: Callable[[ds.Dataset], T], runs: Collection[str] | None = None) -> T:
     if not store.is_local:
         # Through pyarrow, a read would be neither retried nor told from a damaged file.
         parquet = ds.ParquetFileFormat()
-        fragments = [parquet.make_fragment(pa.py_buffer(data)) for data in download(store)]
+        contents = download(store, files_of_runs(store, runs))
+        fragments = [parquet.make_fragment(pa.py_buffer(data)) for data in contents]
         return answer(ds.FileSystemDataset(fragments, SCHEMA, parquet))
     while True:
-        files = batch_files(store)
+        files = files_of_runs(store, runs)
         try:
             paths = [store.path(batch.name) for batch in describe(store, files)]
             return answer(ds.dataset(paths, schema=SCHEMA, format="parquet"))
