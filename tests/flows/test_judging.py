@@ -1,21 +1,26 @@
 """Judging, re-running and telling, through `nightbench run`."""
 
+import gzip
 import json
 import shlex
+import signal
+import subprocess
+import sys
 
 import pytest
 
 from histories import Past
 from nightbench.runner.facts import cpu_name
+from nightbench.schemas.measurement import SERIES
 from nightbench.store.runs import load_judgement
 from services.webhook import webhook  # noqa: F401
-from support import write
+from support import is_alive, wait_for, write
 
 pytestmark = pytest.mark.usefixtures("shared_server")
 
 # Each start takes its case's next line from a script of times; the last one holds for ever.
 KERNEL = """
-    import json, pathlib, sys, time
+    import json, os, pathlib, sys, time
     folder, size = pathlib.Path(sys.argv[1]), sys.argv[2]
     with (folder / f"starts-{size}").open("a+") as starts:
         starts.write("x")
@@ -24,7 +29,10 @@ KERNEL = """
     lines = json.loads((folder / "times.json").read_text()).get(size, [10])
     value = lines[min(count, len(lines)) - 1]
     if value == "hang":
-        time.sleep(600)
+        (folder / "hung").write_text(str(os.getpid()))
+        while not (folder / "go").exists():
+            time.sleep(0.05)
+        value = lines[0]
     facts = {"autotune": f"BLOCK={128 if value < 11 else 32}"}
     print(json.dumps({"metric": "time", "value": value, "unit": "ms", "environment": facts}))
     print(json.dumps({"metric": "tflops", "value": 8 / value, "unit": "TFLOP/s", "environment": facts}))
@@ -151,6 +159,42 @@ def test_when_all_are_suspect_the_worst_are_decided_first(cli, tmp_path, bare_py
     rounds = [line for line in answer.err.partition("Re-running")[2].splitlines() if line.endswith(": ran")]
     assert [line.split()[3] for line in rounds[:3]] == ["M=3:", "M=3:", "M=2:"]
     assert [verdict for verdict, _ in bench.judged("r")] == ["improvement", "regression", "regression"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
+def test_a_flow_that_ends_among_its_reruns_resumes_and_repeats_nothing_that_ran(bench, cli, shared_server, stop):
+    times, hung = {"2": [13, "hang", 13]}, bench.folder / "hung"
+    write(bench.folder / "times.json", json.dumps(times))
+    arguments = "run", "suite.yaml", "--tag", "nightly", "--run-id", "r"
+    with subprocess.Popen([sys.executable, "-m", "nightbench", *arguments], env=shared_server.env) as flow:
+        job = int(wait_for(lambda: hung.exists() and hung.read_text(), 200))
+        flow.send_signal(stop)
+    assert is_alive(job) == (stop == signal.SIGKILL)
+    write(bench.folder / "go", "")
+    assert (cli(*arguments).status, bench.starts) == (1, [1, 5 if stop == signal.SIGKILL else 6])
+    assert len(cli("query", "--where", "role=confirm", "--where", "metric=time", "--json").lines) == 4
+
+
+def test_an_alert_on_a_real_kernel_names_its_trace(cli, tmp_path):
+    kernel = """
+        import nightbench, torch
+
+        @nightbench.benchmark
+        def scan(provider):
+            x = torch.rand(2**12)
+            return nightbench.Work(lambda: x.cumsum(0), reference=lambda: x.double().cumsum(0))
+    """
+    write(tmp_path / "kernel.py", kernel)
+    write(tmp_path / "suite.yaml", "device: cpu\nbenchmarks: {scan: {function: 'kernel.py:scan', cache: warm}}")
+    assert cli("run", "suite.yaml", "--store", "first").status == 0
+    (first,) = cli("query", "--store", "first", "--json").lines
+    fields = {name: first[name] for name in (*SERIES, "unit", "suite")}
+    Past(tmp_path / "results", **fields).add(first["value"] / 100, 20)
+    answer = cli("run", "suite.yaml", "--tag", "nightly")
+    (alert,) = cli("alerts", "--json").lines
+    (folder,) = alert["evidence"]
+    assert (answer.status, folder in answer.out) == (1, True)
+    assert b"aten::cumsum" in gzip.decompress((tmp_path / "results" / folder / "trace.json.gz").read_bytes())
 
 
 def test_reruns_go_through_slurm(bench, slurm):
