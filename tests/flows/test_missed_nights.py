@@ -2,15 +2,12 @@
 
 import subprocess
 import sys
-from argparse import Namespace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from prefect import flow
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
-from nightbench.cli.serve import notify as notify_command
-from nightbench.errors import InputError
 from nightbench.flows.channels import read_channel
 from nightbench.flows.nights import recover_nights
 from nightbench.schemas.news import Event, News
@@ -102,13 +99,13 @@ def test_a_deadline_that_passed_while_the_server_was_down_is_told(serve, hook):
     recent.set_state("CANCELLED")
 
 
-def test_the_first_night_of_a_paused_schedule_is_told_once(serve, hook, monkeypatch):
+def test_the_first_night_of_a_paused_schedule_is_told_once(serve, hook, monkeypatch, cli):
     hook.messages.clear()
     monkeypatch.setenv("NIGHTBENCH_DEADLINE_S", "10")
     nightly = deployments(serve)["benchmark/nightly"]
     address = f"/deployments/{nightly['id']}/schedules/{nightly['schedules'][0]['id']}"
     serve.ask("PATCH", address, {"schedule": {"interval": 5}, "active": False})
-    assert notify_command(Namespace(block="nightbench", off=False)) == 0
+    assert cli("notify", "nightbench").status == 0
     assert [each["subject"] for each in hook.messages] == ["nightbench: a test"]
 
     def nights(name):
@@ -123,14 +120,14 @@ def test_the_first_night_of_a_paused_schedule_is_told_once(serve, hook, monkeypa
     assert "the schedule is paused" in hook.messages[1]["body"]
 
 
-def test_a_channel_that_refuses_the_test_is_an_error(serve, hook):
+def test_a_channel_that_refuses_the_test_is_an_error(serve, hook, cli):
     hook.refusals = [403]
-    with pytest.raises(InputError, match="did not deliver a test message: the answer was HTTP 403"):
-        notify_command(Namespace(block=hook.url, off=False))
+    answer = cli("notify", hook.url)
+    assert (answer.status, "did not deliver a test message: the answer was HTTP 403" in answer.err) == (2, True)
 
 
-def test_it_can_be_turned_off(serve):
-    notify_command(Namespace(block=None, off=True))
+def test_it_can_be_turned_off(serve, cli):
+    assert (cli("notify").status, cli("notify", "--off").status) == (2, 0)
     names = [each["name"] for each in serve.ask("POST", "/automations/filter", {})]
     assert ([name for name in names if "missed" in name], len(names)) == ([], 4)
     assert (senders(serve), "expected-results/nightly" in deployments(serve)) == ({}, False)

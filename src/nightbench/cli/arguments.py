@@ -12,6 +12,7 @@ _EXIT_STATUS = (
     "exit status: 0 all well; 1 a regression or a failed check; 2 bad usage or input; "
     "3 published, but some cases or rows were not good"
 )
+_CHANNEL = "a webhook's address, or a Prefect notification block such as slack-webhook/team"
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -46,7 +47,7 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--baseline", metavar="TAG", help="the tag to judge against (default: nightly)")
     run.add_argument("--run-id", metavar="ID", help="the same id again resumes that run")
     run.add_argument("--device", choices=["auto", "cuda", "xpu", "cpu"], help="default: the suite's own")
-    _add_notify(run)
+    run.add_argument("--notify", metavar="BLOCK", help="a Prefect notification block, such as slack-webhook/team")
 
     sweep = command("sweep", "sweep", "end the jobs of runs that are gone; what they finished stays for a resume")
     sweep.add_argument("run_id", metavar="RUN", nargs="?", help="end this run's jobs now, if it has no flow")
@@ -60,7 +61,11 @@ def build_parser() -> argparse.ArgumentParser:
     serve.add_argument("--suite", help="the deployments' suite (default: the built-in one)")
     serve.add_argument("--cron", help="when the nightly deployment runs (default: '0 2 * * *')")
     serve.add_argument("--timezone", metavar="ZONE", help="of that schedule (default: UTC)")
-    _add_notify(serve)
+    serve.add_argument("--notify", metavar="CHANNEL", help=f"where news of the nights goes: {_CHANNEL}")
+
+    notify = command("notify", "serve", "on your own server, send the nights' news through a channel, and test it")
+    notify.add_argument("block", metavar="CHANNEL", nargs="?", help=_CHANNEL)
+    notify.add_argument("--off", action="store_true", help="send nothing from now on")
 
     doctor = command("doctor", "doctor", "say what this machine can run, and what to install for the rest")
     doctor.add_argument("--python", metavar="PATH", help="the environment to examine (default: nightbench's own)")
@@ -106,10 +111,6 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
 
 def _add_set(parser: argparse.ArgumentParser, summary: str) -> None:
     parser.add_argument("--set", metavar="K=V", type=_pair, action="append", default=[], help=summary)
-
-
-def _add_notify(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--notify", metavar="BLOCK", help="a Prefect notification block, such as slack-webhook/team")
 
 
 def _add_suite(parser: argparse.ArgumentParser) -> None:
