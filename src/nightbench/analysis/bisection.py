@@ -9,6 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import median
 from typing import Literal
 
@@ -106,14 +107,16 @@ class Search:
         return parts
 
     def _pick(self, chain: Chain, low: int, high: int) -> int | None:
-        """Broken commits come in runs, so the ends of a run are looked for before its inside is tried."""
+        """The commit that works nearest to the middle. Among very many broken ones, only their edges are looked for."""
         while True:
-            broken = [at for at in range(low + 1, high) if self._works.get(chain[at]) is False]
-            gaps = [(one, other) for one, other in itertools.pairwise([low, *broken, high]) if other > one + 1]
-            outer = [gap for gap in gaps if low in gap or high in gap]
-            if not outer and (not gaps or len(broken) >= _MOST_BROKEN):
+            inside = range(low + 1, high)
+            broken = [at for at in inside if self._works.get(chain[at]) is False]
+            left = [at for at in inside if at not in broken]
+            if len(broken) >= _MOST_BROKEN:
+                left = [at for at in left if not broken[0] < at < broken[-1]]
+            if not left:
                 return None
-            if self.works(chain[middle := sum(max(outer or gaps, key=lambda gap: gap[1] - gap[0])) // 2]):
+            if self.works(chain[middle := max(left, key=partial(_promise, low, high, broken))]):
                 return middle
 
     def _side(self, three: Chain, expected: Gap, least: float) -> Literal["before", "after", "neither"] | None:
@@ -159,6 +162,11 @@ class Search:
         except OutOfJobs:
             return [replace(step, kind="open")]
         return inner if _explains(inner, step.gap) else [replace(step, kind="open" if inner else kind)]
+
+
+def _promise(low: int, high: int, broken: Sequence[int], at: int) -> int:
+    """Broken commits come in runs, so their neighbours are probably broken too."""
+    return min(at - low, high - at, *(2 * abs(at - each) for each in broken))
 
 
 def _larger_first(step: Step) -> float:
