@@ -1,5 +1,6 @@
 """`nightbench ab`, and its flow."""
 
+import functools
 import json
 import os
 import signal
@@ -114,14 +115,16 @@ def test_ctrl_c_ends_the_job_and_the_same_id_resumes(cli, suite, tmp_path, share
     hold = write(tmp_path / "hold", "")
     command = [sys.executable, "-m", "nightbench", "ab", suite(), "--head-set", f"env.HOLD={hold}", "--rounds", "2"]
     env = os.environ | {"PREFECT_API_URL": shared_server.env["PREFECT_API_URL"]}
-    with subprocess.Popen([*command, "--run-id", "ab1"], cwd=tmp_path, env=env) as process:
-        try:
-            wait_for(lambda: len(diary(tmp_path)) == 2 or process.poll() is not None, 300)
-        finally:
-            process.send_signal(signal.SIGINT)
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    process = subprocess.Popen([*command, "--run-id", "ab1"], cwd=tmp_path, env=env, preexec_fn=heed)
+    try:
+        wait_for(lambda: len(diary(tmp_path)) == 2 or process.poll() is not None, 300)
+        process.send_signal(signal.SIGINT)
         assert process.wait(120) == 130
-    wait_for(lambda: not is_alive(diary(tmp_path)[1]["pid"]))
-    hold.unlink()
+        wait_for(lambda: not is_alive(diary(tmp_path)[1]["pid"]))
+    finally:
+        process.kill()
+        hold.unlink()
     answer = cli("ab", "--run-id", "ab1", "--json")
     assert (answer.status, [line["verdict"] for line in answer.lines]) == (0, ["same"])
     assert (len(diary(tmp_path)), len(pd.read_parquet(tmp_path / "results/measurements"))) == (5, 4)

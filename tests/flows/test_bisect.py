@@ -1,5 +1,6 @@
 """Whole bisections, through `nightbench bisect`."""
 
+import functools
 import json
 import os
 import signal
@@ -105,7 +106,8 @@ def test_a_killed_flow_resumes_with_its_job_and_a_cancelled_one_ends_it(cli, rep
     def start():
         command = [sys.executable, "-m", "nightbench", *flags(repo, suite, "killed"), "--max-jobs=2"]
         env = os.environ | {"PREFECT_API_URL": served.env["PREFECT_API_URL"]}
-        return subprocess.Popen(command, cwd=tmp_path, env=env, stderr=subprocess.DEVNULL)
+        heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+        return subprocess.Popen(command, cwd=tmp_path, env=env, stderr=subprocess.DEVNULL, preexec_fn=heed)
 
     flow = start()
     try:
