@@ -49,7 +49,7 @@ class Compared:
     def exit_status(self) -> int:
         if isinstance(self.comparison, str):
             return 3
-        return 1 if self.comparison.leaders("slower") else 0 if all_well(self.report.outcomes) else 3
+        return 1 if self.comparison.fails else 0 if all_well(self.report.outcomes) else 3
 
 
 class GateFailed(Exception):

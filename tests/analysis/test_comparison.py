@@ -82,6 +82,10 @@ def test_a_history_overrules_the_samples():
     assert alone([10], [10.5], history=[STEADY * 2, times(3) * 2]).verdict == "slower"
 
 
+def test_the_quietest_history_still_allows_for_an_odd_night():
+    assert [alone([10], [head], history=[[10] * 30]).verdict for head in (10.25, 11)] == ["same", "slower"]
+
+
 def test_pairs_cancel_the_drift_that_both_arms_share():
     drifting = [10, 12, 14, 16, 18, 20]
     assert alone(drifting, times(1.05, drifting)).verdict == "inconclusive"

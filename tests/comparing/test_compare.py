@@ -104,11 +104,26 @@ def test_markdown_fits_a_pull_request_whatever_the_input(cli, file):
     assert "more are left out" in answer.out
 
 
+def test_a_name_pings_nobody(cli, file):
+    sides = (file(name, sampled(1, benchmark="@team recall@10")) for name in ("a.jsonl", "b.jsonl"))
+    assert "@\u200bteam recall@10" in cli("compare", *sides).out
+
+
 def test_bare_numbers_are_inconclusive_and_say_why(cli, file):
     sides = file("a.jsonl", {"value": 1}), file("b.jsonl", {"value": 1.3})
     answer = cli("compare", *sides)
     assert (answer.status, "one number a side shows no noise" in answer.out) == (0, True)
     assert cli("compare", *sides, "--noise", "1%").status == 1
+
+
+def test_a_gross_slowdown_fails_even_untested(cli, file):
+    rate = {"metric": "throughput", "unit": "samples/s"}
+    base = file("a.jsonl", {"value": 1}, rate | {"value": 100})
+    for head in (file("b.jsonl", {"value": 1.5}), file("c.jsonl", {"value": 1}, rate | {"value": 60})):
+        answer = cli("compare", base, head, "--json")
+        assert (answer.status, {line["verdict"] for line in answer.lines}) == (1, {"inconclusive"})
+        assert "1 untested and 1.5x worse or more, which fails" in answer.err
+        assert cli("compare", head, base).status == cli("compare", base, head, "--least-change", "90%").status == 0
 
 
 def test_pytest_benchmarks_median_and_mean_are_one_finding(cli, tmp_path):

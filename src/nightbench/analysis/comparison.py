@@ -16,6 +16,7 @@ _ASSUMED_FREEDOM = 30
 _SPREAD_SHARE = 0.5  # where one process's samples scatter, its median also moves from process to process
 # A few repeats often agree by chance, so their noise is drawn towards this, as if by so many more of them.
 _PRIOR_NOISE, _PRIOR_WEIGHT = 0.01, 1
+_LEAST_NIGHT = 0.01  # after a month that agrees to 0.1%, real GPU benchmarks still have nights that are 4% off
 _LEAST_NOISE = 0.001  # a coarse clock gives the same value every time
 _TAIL_FREEDOMS = (100, 30, 15, 10, 7, 5, 4, 3, 2.5, 2, 1.5)
 _TAIL_CHANCE = 0.0005
@@ -115,9 +116,10 @@ def _scatter(contrast: Contrast) -> _Scatter:
         basis, groups = "pairs", [[new - old for old, new in zip(base, head, strict=True)]]
     elif sum(len(each) - 1 for each in groups) < LEAST_HISTORY - 1:
         basis, groups = "repeats" if len(base) + len(head) > 2 else "assumed", [base, head]
-    prior = _PRIOR_WEIGHT * (basis != "history")
+    # Pairs get no heavier tails, so they are drawn towards the usual noise of both arms.
+    weight, prior = _PRIOR_WEIGHT * (basis != "history"), 2 * ASSUMED_NOISE**2 if basis == "pairs" else _PRIOR_NOISE**2
     squares, freedom = sum(map(_squares, groups)), sum(len(each) - 1 for each in groups)
-    return _Scatter(basis, groups, squares + prior * _PRIOR_NOISE**2 * (2 if basis == "pairs" else 1), freedom + prior)
+    return _Scatter(basis, groups, squares + weight * prior, freedom + weight)
 
 
 def _tail_freedom(scatters: Sequence[_Scatter]) -> float:
@@ -133,7 +135,7 @@ def _tail_freedom(scatters: Sequence[_Scatter]) -> float:
             scores += [-math.sqrt(each / max((scatter.squares - each) / rest, _LEAST_NOISE**2)) for each in own]
             freedoms += [rest] * len(own)
     chance = max(_TAIL_CHANCE, 1 / (4 * len(scores) + 1))
-    allowed = max(1, (expected := chance * len(scores)) + 2 * math.sqrt(expected))
+    allowed = max(1, chance * len(scores))
     covering = (
         each for each in _TAIL_FREEDOMS if np.sum(2 * stdtr(np.minimum(freedoms, each), scores) < chance) <= allowed
     )
@@ -159,10 +161,11 @@ def _estimate(contrast: Contrast, scatter: _Scatter, tails: float, noise: float 
         worth = len(values) / contrast.repeats if is_one_night else len(values)
         # One run's repeats share its hour and its machine. Half of the history's noise is put down to those.
         share = (1 + 1 / worth) / 2 if is_one_night else 1 / worth
-        variance += max(scatter.variance * share, _squares(values) / max(1, len(values) - 1) / len(values))
+        own = _squares(values) / max(1, len(values) - 1) / len(values)
+        variance += max(scatter.variance * share, own, is_one_night * _LEAST_NIGHT**2)
         fewest = min(fewest, worth)
     # A median is an outlier only if half of its values are.
-    freedom = min(scatter.freedom, tails * max(1, fewest / 2))
+    freedom = min(scatter.freedom, tails * math.ceil(fewest / 2))
     return Estimate(*shifts, math.sqrt(variance), freedom, scatter.basis)
 
 

@@ -13,6 +13,7 @@ from nightbench.schemas.verdicts import Series
 
 LEAST = 0.02
 SAME_WITHIN = 0.1  # a wider interval leaves room for a change that anyone would mind
+GROSS = 1.5  # times worse; a gate must not let that through merely because it cannot be tested
 _ROUNDING = 0.002  # a rate and its time, each printed with three or four digits
 _AS_SURE = 0.7  # of the leader's error; a metric that is surer still gets a test of its own
 _LARGEST_LOG = 700  # exp() overflows beyond
@@ -56,6 +57,11 @@ class Line:
         return math.copysign(size_of(self.change), self.change if self.pair.better == "lower" else -self.change)
 
     @property
+    def is_gross(self) -> bool:
+        """Far worse, with no test to say whether that is noise."""
+        return self.reason == NO_TEST and bool(self.pair.better) and self.loss >= math.log(GROSS) - _ROUNDING
+
+    @property
     def interval(self) -> Interval | None:
         """Of the change, at 95% for this series alone."""
         if not self.estimate or (not self.levels[0] and self.change):
@@ -92,6 +98,14 @@ class Comparison:
     def leaders(self, verdict: Verdict) -> list[Line]:
         return [each[0] for each in self.findings if each[0].verdict == verdict]
 
+    @property
+    def gross(self) -> list[Line]:
+        return [each[0] for each in self.findings if each[0].is_gross and each[0].loss >= math.log1p(self.least)]
+
+    @property
+    def fails(self) -> bool:
+        return bool(self.leaders("slower") or self.gross)
+
 
 def judge(pairs: Sequence[Pair], least: float = LEAST, noise: float | None = None) -> list[list[Line]]:
     estimates = estimate([each.contrast for each in pairs], noise)
@@ -102,14 +116,19 @@ def judge(pairs: Sequence[Pair], least: float = LEAST, noise: float | None = Non
     judged: dict[object, list[list[Line]]] = defaultdict(list)
     for at, (line, *echoes) in enumerate(findings):
         verdict, reason = _verdict(line, significant.get(at, False), least, len(chances))
-        own = [replace(each, verdict=verdict, reason=reason) for each in (line, *_led_by(line, echoes))]
+        finding = [replace(each, verdict=verdict, reason=reason) for each in (line, *_with_its_noise(line, echoes))]
         alike = judged[line.pair.series.case, verdict, line.pair.fault]
-        if alike and (verdict in ("same", "inconclusive") or abs(line.loss) <= 2 * abs(alike[0][0].loss)):
-            alike[0] += own
+        stands_out = verdict in ("slower", "faster") or finding[0].is_gross
+        if alike and (not stands_out or _is_led_by(finding[0], alike[0][0])):
+            alike[0] += finding
         else:  # a far larger change must not hide behind its case's first
-            alike.append(own)
+            alike.append(finding)
     merged = (finding for alike in judged.values() for finding in alike)
     return sorted(merged, key=lambda each: math.inf if each[0].pair.fault else -each[0].loss)
+
+
+def _is_led_by(line: Line, first: Line) -> bool:
+    return abs(line.loss) <= 2 * abs(first.loss) and line.is_gross == first.is_gross
 
 
 def _is_echo(line: Line, other: Line) -> bool:
@@ -121,7 +140,7 @@ def _is_echo(line: Line, other: Line) -> bool:
     return math.isclose(line.loss, other.loss, rel_tol=0.1, abs_tol=_ROUNDING)
 
 
-def _led_by(line: Line, echoes: list[Line]) -> list[Line]:
+def _with_its_noise(line: Line, echoes: list[Line]) -> list[Line]:
     """A rate has no samples of its own, and is as sure as the time that it came from."""
 
     def borrowed(echo: Line) -> Estimate | None:

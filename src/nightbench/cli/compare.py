@@ -24,7 +24,7 @@ def compare(arguments: Namespace) -> int:
     least = LEAST if arguments.least_change is None else arguments.least_change
     comparison = compare_sides(base, head, least, arguments.noise, arguments.ignore, partial(read_histories, store))
     show(comparison, arguments.json)
-    return 1 if comparison.leaders("slower") else 0 if base.is_whole and head.is_whole else 3
+    return 1 if comparison.fails else 0 if base.is_whole and head.is_whole else 3
 
 
 def show(comparison: Comparison, as_json: bool) -> None:

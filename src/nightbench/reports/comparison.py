@@ -1,16 +1,18 @@
 """A comparison as Markdown for a pull request, and as JSON Lines."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from nightbench.analysis.comparison import ASSUMED_NOISE
-from nightbench.analysis.gate import Comparison, Interval, Line, Overall, Verdict
+from nightbench.analysis.gate import GROSS, Comparison, Interval, Line, Overall, Verdict
 from nightbench.reports.text import counted, figure, in_markdown, message_in_markdown
 
 _MOST_CHARACTERS = 60_000  # GitHub takes 65,536, and the user may add some
 _MOST_LINES = 40  # of each table or list
 _LONGEST_TEXT = 300
+_MENTION = re.compile(r"(?<!\w)@(?=\w)")
 _ORDER: tuple[Verdict, ...] = ("slower", "faster", "inconclusive", "same")
 _BASES = {
     "pairs": "the differences between the arms, round by round",
@@ -21,7 +23,9 @@ _BASES = {
 
 def verdict_line(comparison: Comparison) -> str:
     counts = [f"{count:,} {verdict}" for verdict in _ORDER if (count := len(comparison.leaders(verdict)))]
-    return ", ".join(counts + [f"{len(comparison.vanished):,} vanished"] * bool(comparison.vanished))
+    line = ", ".join(counts + [f"{len(comparison.vanished):,} vanished"] * bool(comparison.vanished))
+    gross = len(comparison.gross)
+    return f"{line}; {gross:,} untested and {GROSS}x worse or more, which fails" if gross else line
 
 
 def as_markdown(comparison: Comparison) -> str:
@@ -57,11 +61,12 @@ def _markdown(comparison: Comparison, most: int) -> str:
     if reasons := list(dict.fromkeys(line.reason for line in unsure)):
         counts = [f"{sum(line.reason == each for line in unsure):,}: {each}" for each in reasons]
         parts += ["**Inconclusive:**", _list(counts, most)]
-    if rest := sorted(unsure, key=lambda line: (not line.pair.fault, -abs(line.loss))) + same:
+    if rest := sorted(unsure, key=lambda line: (not line.is_gross, not line.pair.fault, -abs(line.loss))) + same:
         table = _table(comparison, rest[: max(1, most // 2)], len(rest))
         summary = f"<details><summary>{counted(len(rest), 'other finding')}</summary>"
         parts += [summary, table, "</details>"] if slower or faster or len(rest) > _MOST_LINES // 4 else [table]
-    return "\n\n".join([*parts, _method(comparison)]) + "\n"
+    # No escape stops a name from pinging someone in a pull request, but a zero-width space does.
+    return _MENTION.sub("@\u200b", "\n\n".join([*parts, _method(comparison)])) + "\n"
 
 
 def _overall(mean: Overall) -> str:
