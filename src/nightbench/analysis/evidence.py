@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from nightbench.analysis.log_scale import Floats, median
+from nightbench.analysis.log_scale import Floats
 
 Ints = NDArray[np.int64]
 
@@ -14,6 +14,8 @@ REACH = 24 * BINS  # all that is further from a level is equally far
 _SMOOTHING = np.exp(-0.5 * (np.arange(-8, 9) / (BINS / 2)) ** 2)  # half a deviation
 
 _MEMORY = 20  # points; those further from a cut count less, so that slow wander does not add up to a step
+_HORIZON = 6 * _MEMORY
+_WEIGHTS = np.exp(-0.5 * ((np.arange(-_HORIZON, _HORIZON) + 0.5) / _MEMORY) ** 2)
 _EVIDENCE = 2.5  # nats
 _BURST = 25  # points; real noise comes in bursts, so a level this short needs twice the evidence
 
@@ -44,7 +46,7 @@ def merit_of(before: Ints, after: Ints, shift: int) -> float:
     A step moves the whole law of the noise, so taking it out makes both sides agree. Noise that widens, or that
     favours another of its modes for a while, moves the median too, but no shift makes its sides agree.
     """
-    weights = np.exp(-0.5 * ((np.arange(-len(before), len(after)) + 0.5) / _MEMORY) ** 2)
+    weights = _WEIGHTS.take(np.arange(_HORIZON - len(before), _HORIZON + len(after)), mode="clip")
     # A huge step is cut down to one that still keeps its levels apart, so that the histograms stay short.
     apart = after + max(-REACH, min(shift, REACH))
     gain = _likeness(np.concatenate([before, after]), weights) - _likeness(np.concatenate([before, apart]), weights)
@@ -57,20 +59,21 @@ def _likeness(bins: Ints, weights: Floats) -> float:
     return float(counts @ np.log1p(_smoothed(counts)))
 
 
-def is_clear(before: Floats, after: Floats, *, opening: bool) -> bool:
-    """Whether the shorter level stays where the longer strays too seldom for luck. The values are in deviations.
+def is_clear(before: Floats, after: Floats, old: float, new: float, *, opening: bool) -> bool:
+    """Whether the shorter level stays where the longer strays too seldom for luck.
 
+    The values are in deviations, and `old` and `new` are their medians.
     Likeness gains no more from a huge step than from a fair one, so this is what finds a huge one early.
     """
     short, long = sorted((after, before), key=len)
-    level = median(long)
-    size = median(short) - level
+    level, size = (old, new - old) if short is after else (new, old - new)
     if abs(size) < _CLEAR_GAP * (max(1, _SETTLED / len(before)) ** 2 if opening else 1):
         return False
     there = int(np.count_nonzero((short - level) / size > 0.5))
+    if len(short) - there > len(short) // 8:  # one point in eight may be an outlier
+        return False
     unseen = max(_UNSEEN_STRAYS * _CLEAR_GAP / abs(size), _UNSEEN_STRAYS / 10)
-    strays = np.count_nonzero(np.abs(long - level) > abs(size) / 2) + unseen
+    strays = int(np.count_nonzero(np.abs(long - level) > abs(size) / 2)) + unseen
     # Were it luck, each stray would make the next likelier: a short history tells their rate only roughly.
     chance = math.comb(len(short), there) * math.prod((strays + at) / (len(long) + 1 + at) for at in range(there))
-    # One point in eight may be an outlier.
-    return bool(len(short) - there <= len(short) // 8 and chance < _CLEAR_CHANCE)
+    return chance < _CLEAR_CHANCE

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from nightbench.analysis.log_scale import Floats, as_floats, bend_of, level_of, logs_of, median
 from nightbench.analysis.segments import cuts_of
@@ -31,7 +31,8 @@ def find_changes(values: Values, least: float = LEAST_CHANGE) -> list[int]:
 
     None, NaN and infinities are gaps. A change counts if the higher level is at least `1 + least` times the lower.
     """
-    return [step.index for step in _steps(values, least)]
+    _, indexes, cuts = _search(values, least)
+    return [indexes.item(cut) for cut in cuts]
 
 
 def find_steps(series: Sequence[Values], least: float = LEAST_CHANGE) -> list[list[Step]]:
@@ -47,15 +48,19 @@ def least_distance(least: float) -> float:
 
 
 def _steps(values: Values, least: float) -> list[Step]:
-    distance, points = least_distance(least), as_floats(values)
-    indexes = np.flatnonzero(np.isfinite(points))
-    if not len(indexes):
-        return []
-    points = points[indexes]
-    if not (cuts := _cuts(logs_of(points, bend_of(points)), distance)):
+    points, indexes, cuts = _search(values, least)
+    if not cuts:
         return []
     levels = [level_of(points[start:end]) for start, end in pairwise([0, *cuts, len(points)])]
     return [Step(int(indexes[cut]), old, new) for cut, (old, new) in zip(cuts, pairwise(levels), strict=True)]
+
+
+def _search(values: Values, least: float) -> tuple[Floats, NDArray[np.intp], list[int]]:
+    """The finite values, their indexes in the series, and the cuts among them."""
+    distance, points = least_distance(least), as_floats(values)
+    indexes = np.isfinite(points).nonzero()[0]
+    points = points[indexes]
+    return points, indexes, _cuts(logs_of(points, bend_of(points)), distance)
 
 
 def _cuts(logs: Floats, least: float) -> list[int]:
@@ -65,11 +70,11 @@ def _cuts(logs: Floats, least: float) -> list[int]:
         cuts += [start + cut for cut in cuts_of(logs[start : start + _WINDOW], least) if cut < _WINDOW * 3 // 4]
         start = max([start + _WINDOW // 2, *cuts[-1:]])
     cuts += [start + cut for cut in cuts_of(logs[start:], least)]
-    return _large(logs, cuts, least) if start else cuts
+    return _large(logs, cuts, least)
 
 
 def _large(logs: Floats, cuts: list[int], least: float) -> list[int]:
-    """The cuts that stay large enough when their levels are taken whole, and not just as far as a window saw."""
+    """The cuts that stay large enough at their final places, with their levels taken whole and not as a window saw."""
     edges = [0]
     for cut, end in pairwise([*cuts, len(logs)]):
         if abs(median(logs[cut:end]) - median(logs[edges[-1] : cut])) >= least:

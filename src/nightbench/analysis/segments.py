@@ -1,20 +1,19 @@
 """Cut a short series of logarithms into constant levels: propose cuts freely, then keep those that earn it."""
 
-from functools import cache
+import math
 
 import numpy as np
 
 from nightbench.analysis.evidence import BINS, REACH, Ints, density_of, is_clear, merit_of
 from nightbench.analysis.log_scale import Floats, median, noise_of
-
-SHORTEST_LEVEL = 3  # one or two points are outliers, however far out
+from nightbench.analysis.placing import FLOOR, SHORTEST_LEVEL, place_by_costs, place_by_residuals
 
 # The law of the noise: the series' own residuals, a narrow Cauchy core, and a floor.
 _AROUND = 4  # a residual is from the median of its point and this many on each side
 _OWN_SHARE = 0.75
 _CORE = 1 / (1 + (2 * np.arange(-REACH, REACH + 1) / BINS) ** 2)
-_FLOOR = 0.04  # any point may be an outlier, so none counts for more than about 3 nats
 _PROPOSAL = 5.0  # nats that a cut must gain to be looked at: more than one outlier's worth
+_SURE = 0.8  # a cut whose place is so likely gets no second look
 
 
 def cuts_of(logs: Floats, least: float) -> list[int]:
@@ -28,26 +27,32 @@ def cuts_of(logs: Floats, least: float) -> list[int]:
     levels = _candidates(bins)
     totals = _running_costs(bins, levels)
 
-    @cache
-    def best_cut(start: int, end: int) -> tuple[int, float]:
-        cut, old, new = _place(bins[start:end], levels, totals[:, start : end + 1])
-        cut += start
+    def residuals(start: int, cut: int, end: int) -> tuple[Ints, Ints, int]:
+        """Both sides of a cut, each less its own level, and the step between the levels."""
+        old = levels.item((totals[:, cut] - totals[:, start]).argmin())
+        new = levels.item((totals[:, end] - totals[:, cut]).argmin())
+        return bins[start:cut] - old, bins[cut:end] - new, new - old
+
+    def merit(start: int, cut: int, end: int) -> float:
         before, after = scaled[start:cut], scaled[cut:end]
-        size = abs(median(after) - median(before))
-        if not size or size * noise < least:
-            return cut, 0
-        merit = merit_of(bins[start:cut] - old, bins[cut:end] - new, new - old)
-        return cut, 1 if merit < 1 and is_clear(before, after, opening=not start) else merit
+        old, new = median(before), median(after)
+        if old == new or abs(new - old) * noise < least:
+            return 0
+        return 1 if is_clear(before, after, old, new, opening=not start) else merit_of(*residuals(start, cut, end))
 
     edges = _propose(totals)
-    while len(edges) > 2:
-        merits = []
-        for at in range(1, len(edges) - 1):
-            edges[at], merit = best_cut(edges[at - 1], edges[at + 1])
-            merits.append(merit)
-        if min(merits) >= 1:
-            break
-        del edges[1 + merits.index(min(merits))]
+    merits = [math.inf, *(merit(*edges[at : at + 3]) for at in range(len(edges) - 2)), math.inf]
+    while min(merits) < 1:
+        weakest = merits.index(min(merits))
+        del edges[weakest], merits[weakest]
+        for at in range(max(1, weakest - 1), min(weakest + 1, len(edges) - 1)):  # its neighbours
+            edges[at], _ = place_by_costs(totals, edges[at - 1], edges[at + 1])
+            merits[at] = merit(*edges[at - 1 : at + 2])
+    for at in range(1, len(edges) - 1):
+        start, end = edges[at - 1], edges[at + 1]
+        edges[at], belief = place_by_costs(totals, start, end)
+        if belief < _SURE:
+            edges[at] = start + place_by_residuals(*residuals(start, edges[at], end))
     return edges[1:-1]
 
 
@@ -65,7 +70,7 @@ def _running_costs(bins: Ints, levels: Ints) -> Floats:
     mirrored = np.concatenate([bins[_AROUND:0:-1], bins, bins[-2 : -2 - _AROUND : -1]])
     nearby = np.sort(mirrored[np.arange(len(bins))[:, None] + np.arange(2 * _AROUND + 1)])[:, _AROUND]
     own = density_of(bins - nearby)
-    costs = -np.log(_OWN_SHARE * own / own.max() + (1 - _OWN_SHARE) * _CORE + _FLOOR)
+    costs = -np.log(_OWN_SHARE * own / own.max() + (1 - _OWN_SHARE) * _CORE + FLOOR)
     totals = np.zeros((len(levels), len(bins) + 1))
     costs.take(bins - (levels - REACH)[:, None], mode="clip").cumsum(axis=1, out=totals[:, 1:])
     return totals
@@ -75,36 +80,16 @@ def _propose(totals: Floats) -> list[int]:
     """The edges of the cheapest split into levels, with both ends. Each pass allows one more cut."""
     best = totals.min(axis=0)
     best[:SHORTEST_LEVEL] = np.inf
-    uncut = best.copy()
-    while True:
-        opened = np.minimum.accumulate(best[:-SHORTEST_LEVEL] - totals[:, :-SHORTEST_LEVEL], axis=1)
-        split = (opened + totals[:, SHORTEST_LEVEL:]).min(axis=0) + _PROPOSAL
-        if not (split < best[SHORTEST_LEVEL:]).any():
+    uncut, first = best.copy(), 0  # before the first point that the last pass improved, nothing can improve
+    while (end := first + SHORTEST_LEVEL) < len(best):
+        opened = np.minimum.accumulate(best[first:-SHORTEST_LEVEL] - totals[:, first:-SHORTEST_LEVEL], axis=1)
+        split = (opened + totals[:, end:]).min(axis=0) + _PROPOSAL
+        if not len(improved := (split < best[end:]).nonzero()[0]):
             break
-        np.minimum(split, best[SHORTEST_LEVEL:], out=best[SHORTEST_LEVEL:])
+        np.minimum(split, best[end:], out=best[end:])
+        first = end + improved.item(0)
     edges = [len(best) - 1]
     while best[end := edges[-1]] < uncut[end]:
         starts = slice(end - SHORTEST_LEVEL + 1)
         edges.append(int((best[starts] + (totals[:, end, None] - totals[:, starts]).min(axis=0)).argmin()))
     return [0, *reversed(edges)]
-
-
-def _place(bins: Ints, levels: Ints, totals: Floats) -> tuple[int, int, int]:
-    """Where one cut lies, and the levels on either side."""
-    heads, tails = totals - totals[:, :1], totals[:, -1:] - totals
-    cut = _likely((heads.min(axis=0) + tails.min(axis=0))[SHORTEST_LEVEL:-SHORTEST_LEVEL])
-    old, new = levels.item(heads[:, cut].argmin()), levels.item(tails[:, cut].argmin())
-    # These levels' own residuals tell the law better than a running median's, so look again.
-    density = density_of(np.concatenate([bins[:cut] - old, bins[cut:] - new]))
-    at_old, at_new = density.take(bins + (REACH - old), mode="clip"), density.take(bins + (REACH - new), mode="clip")
-    at_old[:cut] -= 1  # no point votes for itself
-    at_new[cut:] -= 1
-    floor = _FLOOR * density.max()
-    costs = np.log((at_new + floor) / (at_old + floor)).cumsum()
-    return _likely(costs[SHORTEST_LEVEL - 1 : -SHORTEST_LEVEL]), old, new
-
-
-def _likely(costs: Floats) -> int:
-    """The median of a cut's posterior, which misses by less than its peak does."""
-    belief = np.exp(costs.min() - costs).cumsum()
-    return SHORTEST_LEVEL + int(belief.searchsorted(belief[-1] / 2))
