@@ -1,12 +1,14 @@
 """How often `compare` fails unchanged code, and what it catches, on real GPU noise. Exits with 1 past 1 in 20.
 
-python benchmarks/comparing.py [--history ../shared/history] [--trials 100]
+python benchmarks/comparing.py [--history ../shared/history] [--trials 100] [--series 312]
 """
 
 import argparse
 import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +20,8 @@ from nightbench.comparing.sides import Point, Side
 from nightbench.schemas.measurement import Row
 from nightbench.schemas.verdicts import Series
 
-SLOWDOWNS, ONE_IN, POWER_TRIALS, MOST_FAILED = (1.1, 1.3, 2), 10, 10, 0.05
+SLOWDOWNS, ONE_IN, MOST_FAILED = (1.1, 1.3, 2), 10, 0.05
+SLOWED = 320  # series, over all trials of one slowdown
 PEERS_LIMIT = 1.05
 NOW = datetime.now(UTC)
 TIGHT = [0.995, 1, 1.005] * 10
@@ -52,6 +55,7 @@ SCENARIOS: dict[str, tuple[Split, bool]] = {
     "A tag of 6 runs, and the next night": (nights(6), True),
     "Two single runs, with 30 in the store": (lambda values: ([[values[30]]], [[values[31]]], values[:30]), True),
     "Two single runs with tight samples, and no history": (repeats(1), True),
+    "Two single runs with bare numbers, and no history": (repeats(1), True),
 }
 
 
@@ -89,18 +93,18 @@ def peers_alarms(bases: Mapping[Series, Runs], heads: Mapping[Series, Runs]) -> 
     return is_significant & (np.median(head, axis=1) > PEERS_LIMIT * np.median(base, axis=1))
 
 
-def trial(noise: Sequence[np.ndarray], scenario: str, slowdown: float, rng: np.random.Generator) -> np.ndarray:
-    """For us and for the peer, whether each series is called slower. One in ten is."""
+def trial(noise: list[np.ndarray], count: int, scenario: str, slowdown: float, rng: np.random.Generator) -> np.ndarray:
+    """For us and for the peer, whether each of `count` series fails the gate. One in ten is slower."""
     split, keeps_order = SCENARIOS[scenario]
     bases, heads, stored = dict[Series, Runs](), dict[Series, Runs](), dict[Series, list[Point]]()
-    for at, values in enumerate(noise):
+    for at, values in enumerate(noise[each] for each in rng.permutation(len(noise))[:count]):
         series = Series("gpu", "", f"kernel{at}", "", "{}", "time", "")
         drawn = values[rng.integers(len(values) - 35) :] if keeps_order else rng.permutation(values)
         bases[series], head, others = split(drawn.tolist())
         heads[series] = [[value * (1 if at % ONE_IN else slowdown) for value in run] for run in head]
         stored[series] = points("other", others)
     found = compare_sides(side("base", bases, scenario), side("head", heads, scenario), histories=lambda *_: stored)
-    slower = {line.pair.series for line in found.leaders("slower")}
+    slower = {line.pair.series for line in (*found.leaders("slower"), *found.gross)}
     return np.array([[each in slower for each in bases], peers_alarms(bases, heads)])
 
 
@@ -108,14 +112,17 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--history", type=Path, default=Path(__file__).parents[2] / "shared/history")
     parser.add_argument("--trials", type=int, default=100)
+    parser.add_argument("--series", type=int, default=312, help="in each comparison, drawn at random (default: all)")
     arguments = parser.parse_args()
     noise, rng, missed = real_noise(arguments.history), np.random.default_rng(0), []
-    print(f"{len(noise)} series; each figure is ours, then the peer's")
+    run = partial(trial, noise, arguments.series)
+    warnings.filterwarnings("ignore", "Precision loss")  # the peer's t-test, on values that are all the same
+    print(f"{min(arguments.series, len(noise))} series; each figure is ours, then the peer's")
     print(f"| Sides | Unchanged code fails | {' | '.join(f'Caught at {each}x' for each in SLOWDOWNS)} |")
     for scenario in SCENARIOS:
-        cells = [np.mean([trial(noise, scenario, 1, rng).any(axis=1) for _ in range(arguments.trials)], axis=0)]
+        cells = [np.mean([run(scenario, 1, rng).any(axis=1) for _ in range(arguments.trials)], axis=0)]
         for slowdown in SLOWDOWNS:
-            caught = [trial(noise, scenario, slowdown, rng)[:, ::ONE_IN] for _ in range(POWER_TRIALS)]
+            caught = [run(scenario, slowdown, rng)[:, ::ONE_IN] for _ in range(SLOWED * ONE_IN // arguments.series)]
             cells.append(np.mean(caught, axis=(0, 2)))
         print(f"| {scenario} | {' | '.join(f'{ours:.0%} ({peer:.0%})' for ours, peer in cells)} |", flush=True)
         # There, nothing shows the noise between processes, and the report says that it is assumed.

@@ -30,6 +30,7 @@ LEAST_CAUGHT, MOST_FALSE_ALERTS = 0.85, 5
 SETTLED = 20  # runs of history from which on the targets for re-runs are held
 MANY, PEERS_SAMPLE, RUNS, MOST_S, LEAST_SPEEDUP = 10_000, 300, 120, 10, 3
 MADE_UP = 100  # stretches for each law of noise
+BEFORE, SIZES, TRIALS = 40, (0.02, 0.03, 0.05, 0.1, 0.3), 200
 
 Targets = Iterator[tuple[str, bool]]
 
@@ -106,6 +107,20 @@ def reruns(bench: Bench) -> Targets:
             yield f"{MOST_FALSE_ALERTS} false alerts", 1e4 * ours.false_alert <= MOST_FALSE_ALERTS
 
 
+def delay(bench: Bench) -> Targets:
+    rng = np.random.default_rng(bench.seed)
+    row(f"Runs until 4 steps in 5 show, after {BEFORE} with 1% of normal noise", *(f"{each:.0%}" for each in SIZES))
+    row(OURS, *(np.quantile([runs_needed(size, rng) for _ in range(TRIALS)], 0.8, method="higher") for size in SIZES))
+    return iter(())
+
+
+def runs_needed(size: float, rng: np.random.Generator) -> int:
+    values = np.exp(0.01 * rng.normal(size=RUNS))
+    values[BEFORE:] *= 1 + size
+    ends = (end for end in range(BEFORE, RUNS) if any(abs(cut - BEFORE) <= 5 for cut in find_changes(values[:end])))
+    return next(ends, RUNS) - BEFORE
+
+
 def speed(bench: Bench) -> Targets:
     rng = np.random.default_rng(bench.seed)
     long = [each.values for each in bench.sets[LABELLED] if len(each.values) == RUNS]
@@ -122,7 +137,7 @@ def speed(bench: Bench) -> Targets:
         yield f"{LEAST_SPEEDUP}x Otava's speed ({name})", times["apache-otava"][0] >= LEAST_SPEEDUP * times[OURS][0]
 
 
-PARTS = {part.__name__: part for part in (accuracy, nightly, reruns, speed)}
+PARTS = {part.__name__: part for part in (accuracy, nightly, reruns, delay, speed)}
 
 
 def sets_of(history: Path, rng: np.random.Generator) -> dict[str, list[Known]]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from commits import Repository
 from nightbench.comparing.arms import Arm
 from nightbench.comparing.trial import Trial, design_of, plan_trial
 from nightbench.comparing.turns import alone
@@ -48,6 +49,16 @@ def test_each_arm_keeps_what_its_set_up_built_in_a_shared_folder(planned, tmp_pa
     plan = planned({"env.OPT": "O2"}, {"env.OPT": "O3"}, benchmarks=entry, setup=setup)
     assert [Path(job.settings.files["build"], "flags").read_text() for job in plan.jobs[:2]] == ["O2\n", "O3\n"]
     assert "Both arms ran `setup` in the suite's folder" in design_of(plan).notes[0]
+
+
+def test_a_path_that_leads_a_commit_back_into_the_checkout_is_pointed_out(tmp_path, bare_python):
+    repo, store = Repository(tmp_path / "repo", bare_python), Store(str(tmp_path / "results"))
+    suite = str(repo.suite(setup=[]))
+    repo.commit(10)
+    for run_id, path, count in (("inside", repo.path / "src", 1), ("beside", f"{repo.path}-data", 0)):
+        request = Request(run_id, suite, overrides={"env.PYTHONPATH": str(path)})
+        notes = design_of(plan_trial(Trial(request, Arm(ref="HEAD"), Arm()), store)).notes
+        assert ["names a path in your checkout" in each for each in notes] == [True] * count
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def overall(findings: Sequence[Sequence[Line]]) -> Overall | None:
     # Cases measured in one hour on one machine err together, so many of them are no surer than one.
     ends = [sorted(_sign(line) * end for end in line.estimate.interval) for line in lines if line.estimate]
     low, high = map(fmean, zip(*ends, strict=True))
-    if (by_round := _rounds(lines)) and (paired := estimate([by_round])[0]):
+    if len(lines) > 1 and (by_round := _rounds(lines)) and (paired := estimate([by_round])[0]):
         low, high = min(paired.interval[0], loss), max(paired.interval[1], loss)
     return Overall(from_log(loss), (from_log(low), from_log(high)), len(lines))
 

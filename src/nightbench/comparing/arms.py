@@ -1,5 +1,6 @@
 """One arm of an A/B run: its files, its set-up, and the plan that it would have alone."""
 
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -50,6 +51,13 @@ def plan_arm(name: str, arm: Arm, request: Request, folder: Path, store: Store) 
     if steps and not arm.commit:
         plan = plan.model_copy(update={"jobs": [_with_own_files(job, folder / "files") for job in plan.jobs]})
     return plan, steps
+
+
+def leads_into_checkout(plan: Plan, suite: str | None) -> bool:
+    """An absolute path is not turned to the commit's work tree."""
+    inside = re.compile(rf"{re.escape(str(_repository(suite)))}(?![\w.-])")
+    own = (case.settings for case in plan.cases)
+    return any(inside.search(text) for each in own for text in (*each.command, *each.env.values()))
 
 
 def clear_arm(folder: Path) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from nightbench.comparing.arms import Arm, clear_arm, plan_arm, resolved
+from nightbench.comparing.arms import Arm, clear_arm, leads_into_checkout, plan_arm, resolved
 from nightbench.comparing.sides import ARMS
 from nightbench.comparing.turns import interleaved
 from nightbench.errors import InputError
@@ -87,6 +87,10 @@ def _planned(trial: Trial, folder: Path, store: Store) -> Plan:
     )
     design = Design(shared=dict(request.overrides), base=arms[0], head=arms[1], rounds=trial.rounds or ROUNDS)
     notes = _notes(design, base, head, [*old_steps, *new_steps])
+    if any(
+        arm.commit and leads_into_checkout(plan, request.suite) for arm, plan in zip(arms, (base, head), strict=True)
+    ):
+        notes.append("A command or variable names a path in your checkout, so that part is not the commit's.")
     return interleaved(base, head, [each.commit for each in arms], design.rounds).model_copy(
         update={
             "suite_file": request.suite and str(Path(request.suite).expanduser().absolute()),
