@@ -2,12 +2,14 @@ import csv
 import io
 import subprocess
 import sys
+from itertools import pairwise
 
 import pytest
 from markdown_it import MarkdownIt
 from matplotlib.text import Text
 
-from nightbench.reports.charts import draw, provider_colours, to_png
+from nightbench.reports.charts import draw, to_png
+from nightbench.reports.palette import styles
 from nightbench.reports.results import best_timed, tabulate
 from nightbench.reports.tagged import tagged_report
 from nightbench.reports.text import figure, in_markdown, message_in_markdown
@@ -119,15 +121,41 @@ def test_a_messages_code_is_shown_as_code_and_the_rest_as_text():
     ]
 
 
-def test_no_two_providers_share_a_colour():
-    colours = provider_colours(tabulate([row(provider=f"p{number}") for number in range(40)], {}))
-    assert len({colour.lower() for colour in colours.values()}) == 42
+def bar_colours(*providers):
+    (table,) = tabulate([row(provider=name) for name in providers], {})
+    return {name: bar.get_facecolor() for name, bar in zip(providers, draw(table, "").axes[0].patches, strict=True)}
+
+
+def test_a_provider_keeps_its_colour_when_others_come_and_go():
+    few, many = bar_colours("mine", "torch"), bar_colours("triton", "another", "torch", "mine")
+    assert (few.items() <= many.items(), len(set(many.values()))) == (True, 4)
+
+
+def test_providers_whose_colours_may_be_alike_differ_in_pattern():
+    found = styles(["triton", "torch", "pytorch", "mine"])
+    assert [bool(each.hatch) for each in found.values()] == [False, False, True, True]
+
+
+def test_fifty_sizes_are_curves_in_the_order_of_size():
+    sizes = [*range(50, 0, -1)]
+    rows = [row(size / 10, params={"M": size, "N": size, "K": 8}, provider=name) for size in sizes for name in "ab"]
+    chart = draw(tabulate(rows, {})[0], "")
+    (panel,) = chart.axes
+    assert [line.get_xydata().tolist() for line in panel.lines] == [[[size, size / 10] for size in sizes[::-1]]] * 2
+    assert (panel.get_xlabel(), chart.get_figheight() < 6) == ("M = N", True)
+
+
+def test_fifty_shapes_of_several_parameters_have_labels_that_do_not_overlap():
+    chart = draw(tabulate([row(params={"M": size, "N": size % 7}) for size in range(50)], {})[0], "")
+    chart.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in chart.axes[0].get_yticklabels()]
+    assert (len(boxes), any(one.overlaps(other) for one, other in pairwise(boxes))) == (50, False)
 
 
 def test_a_chart_has_a_bar_for_each_value_and_shows_names_as_typed():
     rows = [row(at + 1, unit="ms", provider=name, benchmark="$a^{$") for at, name in enumerate(ODD_NAMES)]
     (table,) = tabulate(rows, {})
-    chart = draw(table, provider_colours([table]), "nightly")
+    chart = draw(table, "nightly")
     assert to_png(chart).startswith(b"\x89PNG")
     (panel,) = chart.axes
     assert [bar.get_width() for bar in panel.patches] == [1, 2, 3, 4, 5, 6, 7]
@@ -137,8 +165,8 @@ def test_a_chart_has_a_bar_for_each_value_and_shows_names_as_typed():
 
 
 def test_a_chart_says_when_it_shows_only_a_part():
-    (table,) = tabulate([row(params={"N": size}) for size in range(300)], {})
-    texts = [text.get_text() for text in draw(table, provider_colours([table]), "").findobj(Text)]
+    (table,) = tabulate([row(params={"N": f"n{size}"}) for size in range(300)], {})
+    texts = [text.get_text() for text in draw(table, "").findobj(Text)]
     assert any("The first 240 of 300 cases" in text for text in texts)
 
 

@@ -36,6 +36,7 @@ class Line:
     values: dict[Measure, float]  # medians over repeats, nodes and ranks
     flags: list[str]
     roofline: str  # such as `81% compute`
+    size: float | None = None  # on the table's axis
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Results:
     context: str  # what all lines share: the device, the method, the fixed parameters
     measures: list[Measure]
     lines: list[Line]
+    axis: str = ""  # names the parameter, where one number tells the shapes apart
 
     def as_text(self) -> tuple[list[str], list[list[str]]]:
         """A header and rows, without the columns that are empty."""
@@ -101,7 +103,8 @@ def _results(benchmark: str, rows: list[Row], order: ParamOrder) -> Results:
     shared = [name for name in ("device", "variant", "method") if len({row[name] for row in rows}) == 1]
     measures: list[Measure] = []
     values: dict[tuple[str, str], dict[Measure, list[float]]] = defaultdict(lambda: defaultdict(list))
-    flags, facts = defaultdict(set), defaultdict(list)
+    flags, facts, sizes = defaultdict(set), defaultdict(list), {}
+    axis = _axis(points, fixed) if len(shared) == 3 else []
     for row, point in zip(rows, points, strict=True):
         varying: dict[str, Any] = {name: value for name, value in point.items() if name not in fixed}
         others = [row[name] for name in ("device", "variant", "method") if name not in shared]
@@ -110,6 +113,7 @@ def _results(benchmark: str, rows: list[Row], order: ParamOrder) -> Results:
         values[line][measure].append(value)
         flags[line].update(row["flags"])
         facts[line].append(row["environment"])
+        sizes[line] = point[axis[0]] if axis else None
     return Results(
         benchmark,
         ", ".join(filter(None, [*(rows[0][name] for name in shared), label(fixed)])),
@@ -120,10 +124,19 @@ def _results(benchmark: str, rows: list[Row], order: ParamOrder) -> Results:
                 {measure: statistics.median(each) for measure, each in by.items()},
                 sorted(flags[line]),
                 _roofline(facts[line]),
+                sizes[line],
             )
             for line, by in values.items()
         ],
+        " = ".join(axis),
     )
+
+
+def _axis(points: Sequence[Params], fixed: Params) -> list[str]:
+    """The parameters that vary, if they are numbers and equal to each other, as M, N and K often are."""
+    names = list(dict.fromkeys(name for point in points for name in point if name not in fixed))
+    is_one = all(isinstance(p.get(name), int | float) and p[name] == p.get(names[0]) for p in points for name in names)
+    return names if is_one else []
 
 
 def _roofline(facts: list[dict[str, str]]) -> str:

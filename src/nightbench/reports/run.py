@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from nightbench.names import file_name
-from nightbench.reports.charts import draw, provider_colours, to_png
+from nightbench.reports.charts import draw, to_png
 from nightbench.reports.results import Results, best_timed, param_order, tabulate
 from nightbench.reports.summary import summary
 from nightbench.reports.superbench import superbench_files
@@ -46,8 +46,8 @@ def build_report(
     }
     order, rows = param_order(plan), best_timed(rows)
     tables = tabulate(rows, order)
-    colours, caption = provider_colours(tables), f"{plan.tag}, {plan.time:%Y-%m-%d %H:%M} UTC"
-    charts = {table.benchmark: to_png(draw(table, colours, caption)) for table in tables}
+    caption = f"{plan.tag}, {plan.time:%Y-%m-%d %H:%M} UTC"
+    charts = {table.benchmark: to_png(draw(table, caption)) for table in tables}
     names = {benchmark: f"{file_name(benchmark)}.png" for benchmark in charts}
     files = {names[benchmark]: image for benchmark, image in charts.items()}
     files["report.csv"] = tagged_report(rows, order).encode()

@@ -1,7 +1,6 @@
 """A rate against the number of devices, in all and for each device."""
 
 import io
-import itertools
 import math
 import statistics
 import warnings
@@ -15,10 +14,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from nightbench.reports.charts import STYLE, palette, wrapped
+from nightbench.reports.charts import STYLE, wrapped
+from nightbench.reports.palette import styles
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "eps")
-_MARKERS = "os^Dv"  # a second cue, beside the colour
 _LEGEND_COLUMNS = 3
 _MOST_TICKS = 12
 
@@ -46,7 +45,7 @@ def draw(scaling: Scaling) -> Figure:
         body.suptitle(wrapped(scaling.caption, 140), x=0.01, ha="left", fontsize=9, color="#444444")
         in_all, for_each = body.subplots(1, 2)
         handles = []
-        for points, colour, marker in zip(scaling.series.values(), palette(), itertools.cycle(_MARKERS)):
+        for points, (colour, marker, _) in zip(scaling.series.values(), styles(scaling.series).values(), strict=True):
             _plot(in_all, points, colour, marker)
             _plot(for_each, [(count, rate / count) for count, rate in points], colour, marker)
             handles.append(Line2D([], [], color=colour, marker=marker))

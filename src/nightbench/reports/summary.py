@@ -11,6 +11,8 @@ from nightbench.schemas.plan import Outcome, Plan, Target, count_statuses
 from nightbench.schemas.verdicts import Judgement
 
 _MOST_FAULTS = 50
+_MOST_TABLE_ROWS = 100
+_GRAVEST_FIRST = ("incorrect", "failed", "timeout", "rejected", "missing")  # a wrong answer is worse than none
 
 
 def headline(outcomes: Sequence[Outcome]) -> str:
@@ -20,7 +22,8 @@ def headline(outcomes: Sequence[Outcome]) -> str:
 
 
 def faulty(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    return [outcome for outcome in outcomes if outcome.status not in ("ok", "skipped")]
+    faults = [outcome for outcome in outcomes if outcome.status in _GRAVEST_FIRST]
+    return sorted(faults, key=lambda outcome: _GRAVEST_FIRST.index(outcome.status))
 
 
 def skipped(outcomes: Sequence[Outcome]) -> list[str]:
@@ -82,5 +85,7 @@ def _described(target: Target) -> str:
 def _markdown_table(table: Results) -> str:
     header, rows = table.as_text()
     rule = ["---" if name in ("case", "provider", "of peak", "flags") else "---:" for name in header]
-    lines = [[in_markdown(cell) for cell in line] for line in (header, *rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in (lines[0], rule, *lines[1:]))
+    lines = [[in_markdown(cell) for cell in line] for line in (header, *rows[:_MOST_TABLE_ROWS])]
+    text = "\n".join(f"| {' | '.join(line)} |" for line in (lines[0], rule, *lines[1:]))
+    rest = len(rows) - _MOST_TABLE_ROWS
+    return f"{text}\n\n`nightbench query` and the dashboard have {rest:,} more." if rest > 0 else text

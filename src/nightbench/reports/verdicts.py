@@ -56,7 +56,7 @@ def sections(judgement: Judgement, is_kept: bool, most: int = MOST_LINES) -> lis
     return [
         *(alert_section(each, is_kept, most) for each in judgement.alerts if each.verdict == "regression"),
         *(
-            Section(title, cut([_judged_line(each, several) for each in own], most))
+            Section(title, cut([judged_line(each, several) for each in own], most))
             for title, own in lists.items()
             if own
         ),
@@ -126,7 +126,7 @@ def _can_be_bisected(alert: Alert) -> bool:
     return bool(alert.command and alert.good_commit and alert.bad_commit and alert.good_commit != alert.bad_commit)
 
 
-def _judged_line(judged: Judged, names_device: bool) -> str:
+def judged_line(judged: Judged, names_device: bool) -> str:
     line = _name(judged.series, names_device)
     if judged.verdict != "too noisy" and judged.level is not None and judged.value is not None:
         line += f" {_change(judged.level, judged.value, judged.unit)}"
