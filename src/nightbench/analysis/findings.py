@@ -10,7 +10,7 @@ from nightbench.schemas.verdicts import Move, Series, Shift
 T = TypeVar("T")
 
 # Each is the others' work over time. The first that a case has speaks for them.
-_SPEEDS = ("time", "latency", "tflops", "bandwidth", "throughput")
+SPEEDS = ("time", "latency", "tflops", "bandwidth", "throughput")
 _ALIKE = 0.1  # of the size; rounding in a file moves a rate that little from its time
 
 
@@ -52,11 +52,11 @@ def findings(shifts: Iterable[Shift]) -> list[list[Shift]]:
 
 
 def precedence(series: Series) -> tuple[object, ...]:
-    rank = _SPEEDS.index(series.metric) if series.metric in _SPEEDS else len(_SPEEDS)
+    rank = SPEEDS.index(series.metric) if series.metric in SPEEDS else len(SPEEDS)
     return series.case, rank, series.metric, series.method
 
 
 def _mirror(first: tuple[Series, float], second: tuple[Series, float]) -> bool:
-    if first[0].metric in _SPEEDS and second[0].metric in _SPEEDS:
+    if first[0].metric in SPEEDS and second[0].metric in SPEEDS:
         return True
     return bool(first[1]) and math.isclose(size_of(first[1]), size_of(second[1]), rel_tol=_ALIKE)

@@ -10,6 +10,7 @@ from nightbench.runner.dtypes import precision_name
 from nightbench.schemas import units
 from nightbench.schemas.devices import Devices, Peaks, plain_name
 from nightbench.schemas.measurement import Row, timing_of
+from nightbench.schemas.params import Params
 
 _COMPUTE_MARGIN = 1.1  # a card may boost past the clock of its data sheet
 _COLD_MARGIN = 2  # even from a cold start, what a kernel writes may still be in the cache when it ends
@@ -108,7 +109,11 @@ def _crosses_link(row: Row) -> bool:
 
 
 def _device_count(row: Row) -> int:
-    params = {name.lower(): value for name, value in json.loads(row["params"]).items() if isinstance(value, int)}
+    return device_count(json.loads(row["params"]))
+
+
+def device_count(named: Params) -> int:
+    params = {name.lower(): value for name, value in named.items() if isinstance(value, int)}
     total, each, nodes = (
         max(1, *(params.get(name, 1) for name in names)) for names in (_TOTAL_GPUS, _GPUS_A_NODE, _NODES)
     )

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from nightbench.cli.bisect_arguments import add_bisect
 from nightbench.cli.compare_arguments import add_ab, add_compare
 from nightbench.cli.report_arguments import add_reports
-from nightbench.cli.verdict_arguments import add_accept, add_alerts, add_changes
+from nightbench.cli.verdict_arguments import add_accept, add_alerts, add_changes, add_dashboard
 
 _EXIT_STATUS = (
     "exit status: 0 all well; 1 a regression or a failed check; 2 bad usage or input; "
@@ -96,6 +96,7 @@ def build_parser() -> argparse.ArgumentParser:
     add_ab(command("ab", "ab", "run two environments or commits in turns on one device, and compare them"), _add_suite)
     add_bisect(command("bisect", "bisect", "find the commit that caused an alert"), _add_set)
 
+    add_dashboard(command("dashboard", "dashboard", "write the morning page and every history as a static site"))
     add_reports(command("report", "report", "the reports of the tools that nightbench replaces"), _add_shared)
     _add_check(command("check", "check", "hold results against SuperBench rules; exit 1 if a node is defective"))
     return parser

@@ -1,4 +1,4 @@
-"""The flags of `changes`, `alerts` and `accept`."""
+"""The flags of `changes`, `alerts`, `accept` and `dashboard`."""
 
 from argparse import ArgumentParser, ArgumentTypeError
 
@@ -29,6 +29,12 @@ def add_accept(parser: ArgumentParser) -> None:
     parser.add_argument("alert", metavar="ALERT", help="its id, as `alerts` or `changes` shows it")
     parser.add_argument("--reason", metavar="TEXT", required=True, help="why the new level is right")
     parser.add_argument("--only", metavar="GLOB", help="only these of its cases")
+    _add_least(parser)
+
+
+def add_dashboard(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="DIR", help="a folder or an fsspec URL (default: the store's dashboard/)")
+    parser.add_argument("--tag", help="of the front page (default: nightly, else the tag with the most runs)")
     _add_least(parser)
 
 

@@ -25,10 +25,12 @@ def missing(
         if series.device in devices and track.better and runs[track.places[-1]].suite == trial.run.suite
     }
     variants = {case.variant for case in origins.plan.cases} if origins else {series.variant for series in present}
-    latest: dict[tuple[str, str], int] = {}
-    for series, track in tracks.items():
-        latest[series.device, series.variant] = max(latest.get((series.device, series.variant), 0), track.places[-1])
     methods = {series._replace(method=""): series.method for series in present}
+    latest: dict[tuple[str, ...], int] = {}  # by device and variant
+    for series, track in tracks.items():
+        # Imported files are runs of their own, and another file's series are not missing from this one.
+        if origins or series._replace(method="") in methods:
+            latest[series[:2]] = max(latest.get(series[:2], 0), track.places[-1])
     ended = {outcome.id: outcome for outcome in outcomes}
     is_whole_suite = not origins or not origins.plan.only
     for series, track in tracks.items():
@@ -37,7 +39,7 @@ def missing(
         outcome = ended.get(case.id) if origins and (case := origins.of_series(series)) else None
         if outcome and outcome.status != "ok":
             note = f"its case ended as {outcome.status}"
-        elif track.places[-1] < latest[series.device, series.variant] or not (outcome or is_whole_suite):
+        elif track.places[-1] != latest.get(series[:2]) or not (outcome or is_whole_suite):
             continue
         elif method := methods.get(series._replace(method="")):
             note = f"it is now timed by {method}, and not by {series.method or 'an unnamed method'}: a new series"

@@ -52,8 +52,14 @@ class Trial:
 
 
 def open_trial(store: Store, run: Run, rows: Sequence[Row], tag: str, baseline: str, least: float | None) -> Trial:
-    least = LEAST_CHANGE if least is None else least
-    history = read_history(store, baseline, before=run)
+    return trial_against(store, read_history(store, baseline, before=run), run, rows, tag, least)
+
+
+def trial_against(
+    store: Store, history: History, run: Run, rows: Sequence[Row], tag: str, least: float | None
+) -> Trial:
+    """`history` ends before the run."""
+    baseline, least = history.tag, LEAST_CHANGE if least is None else least
     places = {each.id: at for at, each in enumerate(history.runs)}
     # What a retracted or a later run raised does not count.
     alerts = [alert for alert in load_alerts(store, baseline) if alert.run_id in places]

@@ -8,6 +8,7 @@ import numpy as np
 
 from nightbench.analysis.differences import Difference, differences, order_of
 from nightbench.analysis.findings import change_of, findings, size_of
+from nightbench.analysis.libraries import is_vendor
 from nightbench.reports.text import counted
 from nightbench.schemas.measurement import Row
 from nightbench.schemas.verdicts import Alert, Series, Shift
@@ -17,7 +18,6 @@ from nightbench.store.history import History, read_contexts
 _MOST_CASES = 40  # of an alert, the worst
 _USUAL_RUNS = 5  # before a change, and at most as many after it
 _MOST_OF_A_KEY = 3
-_VENDORS = ("torch", "cublas", "cudnn", "cutlass", "onednn", "xetla", "mkl", "rocblas", "sdpa", "ipex", "sycl")
 
 Contexts = Mapping[tuple[Series, str], list[Row]]
 
@@ -80,12 +80,12 @@ def _provider_lines(
     shifts: Sequence[Shift], history: History, providers: Mapping[Series, list[Series]], places: Mapping[str, int]
 ) -> list[str]:
     """The vendor's library is the control: no compiler under test touches it."""
-    subjects = [each for each in shifts if not _is_vendor(each.series)] or shifts
+    subjects = [each for each in shifts if not is_vendor(each.series.provider)] or shifts
     changes: dict[bool, list[float]] = {True: [], False: []}
     names = Counter[str]()
     for shift in subjects:
         others = [each for each in providers[shift.series._replace(provider="")] if each != shift.series]
-        for other in [each for each in others if _is_vendor(each)] or others:
+        for other in [each for each in others if is_vendor(each.provider)] or others:
             if (change := _change_at(history, other, places[shift.first_run])) is not None:
                 own = change_of(shift.old, shift.new)
                 changes[change * own > 0 and size_of(change) >= size_of(own) / 2].append(change)
@@ -94,17 +94,13 @@ def _provider_lines(
         return []
     who, moved, stayed = " and ".join(sorted(names)), changes[True], changes[False]
     own_names = " and ".join(sorted({each.series.provider or "this provider" for each in subjects}))
-    is_vendors = all(_is_vendor(each.series) for each in subjects)
+    is_vendors = all(is_vendor(each.series.provider) for each in subjects)
     if moved and stayed:
         return [f"{who} moved too in {len(moved)} of {len(moved) + len(stayed)} cases, so there may be two causes"]
     if moved:
         return [f"{who} moved too ({np.median(moved):+.1%}), which points to the machine, and not to the compiler"]
     cause = f"{own_names} itself" if is_vendors else f"the {own_names} kernel or its compiler"
     return [f"{who} did not move with it ({np.median(stayed):+.1%}), which points to {cause}, and not to the machine"]
-
-
-def _is_vendor(series: Series) -> bool:
-    return series.provider.startswith(_VENDORS) and "compile" not in series.provider
 
 
 def _change_at(history: History, series: Series, place: int) -> float | None:

@@ -5,12 +5,12 @@ from fnmatch import fnmatchcase
 from nightbench.errors import InputError, suggest
 from nightbench.judging.changes import all_changes
 from nightbench.judging.concluding import Circumstances, conclude
-from nightbench.judging.examining import open_trial
+from nightbench.judging.examining import open_trial, trial_against
 from nightbench.schemas.verdicts import Alert, Judgement, Series
 from nightbench.store.alerts import load_alerts
 from nightbench.store.batches import list_batches, read_rows
 from nightbench.store.files import Store
-from nightbench.store.history import Run, read_history, read_tags
+from nightbench.store.history import History, Run, read_history, read_tags
 from nightbench.store.runs import load_judgement
 
 
@@ -30,6 +30,14 @@ def judgement_of(store: Store, run_id: str, baseline: str | None, least: float |
     baseline = baseline or (stored.baseline if stored else "nightly" if "nightly" in tags else tag)
     run = Run(run_id, min(row["time"] for row in own), own[0]["suite"])
     return conclude(store, open_trial(store, run, rows, tag, baseline, least), rows, Circumstances())
+
+
+def judged_now(store: Store, history: History, place: int, least: float | None) -> Judgement:
+    """For a run of this history that has no verdicts of its own, such as an imported one."""
+    run = history.runs[place]
+    rows = [row for row in read_rows(store, list_batches(store, run.id)) if row["tag"] == history.tag]
+    trial = trial_against(store, history.until(place), run, rows, history.tag, least)
+    return conclude(store, trial, rows, Circumstances())
 
 
 def alert_named(store: Store, alert_id: str, least: float | None = None) -> Alert:

@@ -29,10 +29,14 @@ class Batch:
 
 def new_batch(rows: Sequence[Row], content: str, origin: Mapping[str, str]) -> tuple[Batch, bytes]:
     """Named for its content, so that two writers of the same rows leave one batch."""
-    run_id = rows[0]["run_id"]
+    return batch_of(to_table(rows), content, origin)
+
+
+def batch_of(table: pa.Table, content: str, origin: Mapping[str, str]) -> tuple[Batch, bytes]:
+    run_id = table["run_id"][0].as_py()
     about = {"format_version": FORMAT_VERSION, "run_id": run_id, "origin": origin}
     sink = pa.BufferOutputStream()
-    table = to_table(rows).replace_schema_metadata({"nightbench": json.dumps(about)})
+    table = table.replace_schema_metadata({"nightbench": json.dumps(about)})
     is_worth_packing = table.nbytes > _LEAST_PACKED_BYTES
     pq.write_table(table, sink, compression="zstd" if is_worth_packing else "none")
     return Batch(f"measurements/{file_name(run_id)}.{content}.parquet", run_id, origin), sink.getvalue().to_pybytes()

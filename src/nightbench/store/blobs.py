@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from fsspec.asyn import sync
 
 from nightbench.store.faults import is_absent
-from nightbench.store.medium import CONNECT_S, MOST_AT_ONCE, SILENCE_S, Content, Entry, upload_limit_s
+from nightbench.store.medium import CONNECT_S, MOST_AT_ONCE, SILENCE_S, Content, Entry, content_type, upload_limit_s
 
 _Result = TypeVar("_Result")
 _ONCE = {"retry_total": 0, "connection_timeout": CONNECT_S, "read_timeout": SILENCE_S}
@@ -47,8 +47,11 @@ class Blobs:
         }
 
     def put(self, path: str, content: Content) -> None:
+        from azure.storage.blob import ContentSettings  # an optional package, which adlfs brings
+
         with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as data:
-            upload = functools.partial(self._container.upload_blob, _key(path), data, overwrite=True, **_ONCE)
+            options = _ONCE | {"overwrite": True, "content_settings": ContentSettings(content_type(path))}
+            upload = functools.partial(self._container.upload_blob, _key(path), data, **options)
             sync(self._loop, upload, timeout=upload_limit_s(content))
 
     def delete(self, path: str) -> None:

@@ -1,8 +1,8 @@
 """A tag's history: one point for each series and run."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import duckdb
@@ -51,13 +51,25 @@ class History:
     runs: list[Run]  # oldest first
     tracks: dict[Series, Track]
 
+    def until(self, place: int) -> "History":
+        """Without that run and the later ones."""
+        cut = {series: (track, int(track.places.searchsorted(place))) for series, track in self.tracks.items()}
+        tracks = {
+            series: replace(track, places=track.places[:end], values=track.values[:end])
+            for series, (track, end) in cut.items()
+            if end
+        }
+        return History(self.tag, self.runs[:place], tracks)
+
 
 def read_runs(store: Store, tag: str) -> list[Run]:
     """Oldest first."""
     return ask(store, lambda database: _runs(database, tag))
 
 
-def read_history(store: Store, tag: str, before: Run | None = None) -> History:
+def read_history(store: Store, tag: str, before: Run | None = None, among: Collection[str] | None = None) -> History:
+    """`among` has the ids of the tag's runs, where they are known: the other files are then left unread."""
+
     def read(database: duckdb.DuckDBPyConnection) -> History:
         runs = [run for run in _runs(database, tag) if not before or (run.id != before.id and run.time <= before.time)]
         if not runs:
@@ -65,7 +77,14 @@ def read_history(store: Store, tag: str, before: Run | None = None) -> History:
         database.register("runs", pa.table({"run_id": [run.id for run in runs], "place": range(len(runs))}))
         return History(tag, runs, _tracks(database.sql(_VALUES, params={"tag": tag}).to_arrow_table()))
 
-    return ask(store, read)
+    return ask(store, read) if among is None else ask(store, read, run_id=among)
+
+
+def read_run_ids(store: Store) -> dict[str, list[str]]:
+    """By tag. The tag with the newest run is first."""
+    sql = """SELECT tag, list(DISTINCT run_id) FROM measurements WHERE role = 'primary'
+        GROUP BY tag ORDER BY max(time) DESC, tag"""
+    return ask(store, lambda database: dict(database.execute(sql).fetchall()))
 
 
 def read_tags(store: Store) -> list[str]:

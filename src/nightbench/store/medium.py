@@ -1,5 +1,6 @@
 """What the store asks of the place that holds it. Paths are whole, and never patterns."""
 
+import posixpath
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,6 +10,8 @@ Content = bytes | Path
 MOST_AT_ONCE = 32
 CONNECT_S, SILENCE_S = 5, 20  # the limits of one request
 _SLOWEST_BYTES_PER_S = 20_000  # low, since many uploads share the line
+_TYPES = {".png": "image/png"} | dict.fromkeys((".log", ".txt", ".md"), "text/plain")
+_PAGE_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -34,6 +37,13 @@ class Medium(Protocol):
 class Objects(Medium, Protocol):
     def put(self, path: str, content: Content) -> None:
         """It appears whole or not at all."""
+
+
+def content_type(path: str) -> str | None:
+    """Without one, a browser downloads a bucket's file. Nothing that a job wrote is served as a page."""
+    is_ours = "/logs/" not in path.rpartition("/runs/")[2] or "/runs/" not in path
+    kind = (_TYPES | _PAGE_TYPES if is_ours else _TYPES).get(posixpath.splitext(path)[1])
+    return f"{kind}; charset=utf-8" if kind and kind.startswith("text/") else kind
 
 
 def upload_limit_s(content: Content) -> float:

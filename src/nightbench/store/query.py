@@ -51,6 +51,18 @@ def ask(store: Store, question: Callable[[duckdb.DuckDBPyConnection], T], **amon
     return _with_history(store, answer, among.get("run_id"))
 
 
+def scan(store: Store, columns: list[str], digest: Callable[[pa.Table], T], runs: Collection[str]) -> list[T]:
+    """What `digest` makes of each batch of these runs. Only one is in memory at a time."""
+
+    def answer(history: ds.Dataset) -> list[T]:
+        try:
+            return [digest(each.to_table(schema=SCHEMA, columns=columns)) for each in history.get_fragments()]
+        except pa.ArrowException as error:
+            raise _unreadable(store, error) from None
+
+    return _with_history(store, answer, runs)
+
+
 def _connect() -> duckdb.DuckDBPyConnection:
     database = duckdb.connect(config={"autoinstall_known_extensions": False})
     return database.execute("SET TimeZone = 'UTC'; SET enable_external_access = false")

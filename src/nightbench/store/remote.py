@@ -9,9 +9,10 @@ from typing import Any
 from fsspec import AbstractFileSystem
 
 from nightbench.store.faults import is_absent
-from nightbench.store.medium import MOST_AT_ONCE, Content, Entry, upload_limit_s
+from nightbench.store.medium import MOST_AT_ONCE, Content, Entry, content_type, upload_limit_s
 
 _STAMPS = ("ETag", "etag", "mtime", "LastModified", "updated", "created")
+_TYPE_OPTIONS = {"S3FileSystem": "ContentType", "GCSFileSystem": "content_type"}
 
 
 class Remote:
@@ -68,8 +69,10 @@ class Remote:
                 raise
 
     def _upload(self, path: str, content: Content) -> None:
-        limit = {"timeout": upload_limit_s(content)} if self._fs.async_impl else {}
+        options: dict[str, object] = {"timeout": upload_limit_s(content)} if self._fs.async_impl else {}
+        if (name := _TYPE_OPTIONS.get(type(self._fs).__name__)) and (kind := content_type(path)):
+            options[name] = kind
         if isinstance(content, Path):
-            self._fs.put_file(str(content), path, **limit)
+            self._fs.put_file(str(content), path, **options)
         else:
-            self._fs.pipe_file(path, content, **limit)
+            self._fs.pipe_file(path, content, **options)

@@ -55,7 +55,11 @@ def save_handles(store: Store, run_id: str, handles: Sequence[Mapping[str, Any]]
 
 
 def load_outcomes(store: Store, run_id: str) -> list[Outcome]:
-    return _OUTCOMES.validate_json(store.read(f"{run_folder(run_id)}/cases.json") or b"[]")
+    name = f"{run_folder(run_id)}/cases.json"
+    try:
+        return _OUTCOMES.validate_json(store.read(name) or b"[]")
+    except ValueError:
+        raise InputError(f"{store.url(name)} is damaged; restore it, or move it away") from None
 
 
 def load_judgement(store: Store, run_id: str) -> Judgement | None:

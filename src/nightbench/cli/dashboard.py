@@ -1,0 +1,13 @@
+"""`dashboard`."""
+
+import json
+from argparse import Namespace
+
+from nightbench.dashboard.publishing import publish_dashboard
+from nightbench.store.files import Store
+
+
+def dashboard(arguments: Namespace) -> int:
+    page = publish_dashboard(Store(arguments.store), arguments.out, arguments.tag, arguments.least_change)
+    print(json.dumps({"page": page}) if arguments.json else page)
+    return 0

@@ -1,0 +1,1 @@
+"""The static site: the morning page, and the views behind it."""

@@ -1,0 +1,92 @@
+"""A tag's series and runs, as the views' scripts read them."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from nightbench.analysis.findings import change_of
+from nightbench.dashboard.gathering import Tag
+from nightbench.dashboard.links import Links, series_id
+from nightbench.dashboard.packing import Files
+from nightbench.reports import verdicts
+from nightbench.reports.summary import faulty, headline
+from nightbench.schemas import units
+from nightbench.schemas.params import label
+from nightbench.schemas.verdicts import Series
+from nightbench.store.history import History, Run
+
+Record = dict[str, Any]
+_MOST_FAULTS = 200
+
+
+def in_order_of_arrival(history: History) -> History:
+    """A new series then changes no older one's number, and so no older run's file."""
+    tracks = sorted(history.tracks.items(), key=lambda each: (each[1].places[0], _natural(each[0])))
+    return History(history.tag, history.runs, dict(tracks))
+
+
+def series_records(tag: Tag, points: pa.Table, files: Files) -> list[Record]:
+    tracks, judged, steps = tag.history.tracks, tag.verdicts, _steps(tag)
+    names = files.add_points(points.drop_columns("source"), "series", len(tracks))
+    ranks = {series: at for at, series in enumerate(sorted(tracks, key=_natural))}
+    records = []
+    for (series, track), name in zip(tracks.items(), names, strict=True):
+        record = series._asdict() | {"id": series_id(series), "shape": label(series.parameters), "file": name}
+        record |= {"unit": track.unit or "", "better": track.better, "rank": ranks[series], "runs": len(track.values)}
+        record |= {"value": float(track.values[-1]), "place": int(track.places[-1]), "steps": steps.get(series, [])}
+        if (unit := units.find(track.unit)) and unit.scale:
+            record |= {"scale": unit.scale, "kind": unit.metric}
+        if own := judged.get(series):
+            record |= {"verdict": own.verdict, "change": verdicts.change_in(own), "smallest": own.smallest}
+            record |= {"note": own.note} if own.note else {}
+        records.append(record)
+    return records
+
+
+def run_records(tag: Tag, points: pa.Table | None, files: Files, links: Links) -> list[Record]:
+    """A run with rows keeps its place in the history. Those without follow."""
+    runs = tag.history.runs
+    names = files.add_points(points, "place", len(runs)) if points else []
+    return [
+        *(_run(tag, run, links) | {"file": name} for run, name in zip(runs, names, strict=True)),
+        *(_run(tag, run, links) for run in tag.empty),
+    ]
+
+
+def alert_records(tag: Tag) -> Mapping[str, Record]:
+    return {each.id: {"explanation": each.explanation, "command": each.command} for each in tag.changes}
+
+
+def _run(tag: Tag, run: Run, links: Links) -> Record:
+    record: Record = {"id": run.id, "time": run.time.timestamp(), "suite": run.suite} | links.folder(run.id)
+    if outcomes := tag.outcomes.get(run.id):
+        faults = faulty(outcomes)[:_MOST_FAULTS]
+        record["cases"] = headline(outcomes)
+        record["faults"] = [
+            each.model_dump(include={"status", "reason", "log"}) | {"case": each.label} for each in faults
+        ]
+    elif run in tag.empty and run.id in tag.outcomes:
+        record["cases"] = "not published"
+    return record
+
+
+def _steps(tag: Tag) -> dict[Series, list[Record]]:
+    places, steps = {run.id: at for at, run in enumerate(tag.history.runs)}, defaultdict(list)
+    for alert in tag.changes:
+        for shift in alert.shifts:
+            step = shift.model_dump(include={"old", "new", "unit", "reason"})
+            step |= {"place": places[shift.first_run], "change": change_of(shift.old, shift.new), "alert": alert.id}
+            step |= {"verdict": alert.verdict, "state": shift.state if alert.verdict == "regression" else ""}
+            steps[shift.series].append(step)
+    return {series: sorted(own, key=lambda step: step["place"]) for series, own in steps.items()}
+
+
+def _natural(series: Series) -> tuple[object, ...]:
+    """N=512 comes before N=1024."""
+    shape = [
+        (name, 0, value) if isinstance(value, int | float) else (name, 1, str(value))
+        for name, value in series.parameters.items()
+    ]
+    return series.device, series.benchmark, series.variant, shape, series.provider, series.metric != "time", series

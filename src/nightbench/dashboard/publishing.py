@@ -1,0 +1,47 @@
+"""Puts the site in its place, so that a reader meanwhile sees the old one or the new one."""
+
+import contextlib
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, Field, ValidationError
+
+from nightbench.dashboard.gathering import gather
+from nightbench.dashboard.links import Links
+from nightbench.dashboard.site import build_site
+from nightbench.errors import InputError
+from nightbench.store.files import Store
+
+_MANIFEST = "nightbench-dashboard.json"
+_Name = Annotated[str, Field(pattern=r"^data/[0-9a-f]{20}\.(js|css)$")]
+
+
+class _Manifest(BaseModel):
+    current: list[_Name] = []
+    previous: list[_Name] = []  # kept for pages that are still open
+
+
+def publish_dashboard(store: Store, out: str | None = None, tag: str | None = None, least: float | None = None) -> str:
+    """Gives the front page's address."""
+    site = Store(out) if out else store.within("dashboard")
+    found = gather(store, tag, least)
+    if not found.tags and not out and not store.names_in(""):
+        raise InputError(f"there is no store at {store.url()}; name it with --store, or `run` or `ingest` first")
+    files, pages = build_site(store, found, Links(store, site, found.folders), datetime.now(UTC))
+    stored = site.read(_MANIFEST)
+    if stored is None and (taken := sorted(pages.keys() & set(site.names_in("")))):
+        raise InputError(f"{site.url(taken[0])} is not a dashboard's; move it away, or choose another --out")
+    old = _Manifest()
+    with contextlib.suppress(ValidationError):  # it only says what may be deleted
+        old = _Manifest.model_validate_json(stored or b"{}")
+    new = _Manifest(current=sorted(files), previous=sorted(set(old.current) - files.keys()))
+    present = site.entries("data")
+    absent = {name: data for name, data in files.items() if name not in present or present[name].size != len(data)}
+    site.write(absent | {_MANIFEST: new.model_dump_json().encode()})
+    site.write(pages)
+    site.each(site.remove, set(old.previous) - files.keys())
+    if out and site.is_local:
+        with contextlib.suppress(OSError):
+            Path(site.path("staging")).rmdir()
+    return site.url("index.html")

@@ -1,0 +1,2 @@
+def scalings(history):
+    return []

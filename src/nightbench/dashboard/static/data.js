@@ -1,0 +1,73 @@
+// Loads what dashboard/packing.py wrote.
+"use strict";
+
+const ARRAYS = {uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array, float64: Float64Array};
+const loaded = new Map();
+let site, colours;
+
+function once(key, make) {
+  if (!loaded.has(key)) loaded.set(key, make());
+  return loaded.get(key);
+}
+
+function load(file) {
+  return once(file, () => new Promise((resolve, reject) => {
+    const script = Object.assign(document.createElement("script"), {src: file});
+    script.onload = () => resolve(script.data);
+    script.onerror = () => reject(new Error(`${file} did not load. If the site was built again, reload this page.`));
+    document.head.append(script);
+  }));
+}
+
+async function loadSite() {
+  site = await load(document.querySelector("main").dataset.site);
+  colours = new Map(site.colours);
+  for (const tag of site.tags) for (const run of tag.runs) run.tag = tag.name;
+}
+
+async function loadTag(name) {
+  const tag = name === null ? site.tags[0] : site.tags.find(each => each.name === name);
+  if (!tag) throw new Error(name === null ? "The store has no runs yet." : `This site has no tag '${name}'.`);
+  return {...tag, ...await load(tag.file)};
+}
+
+// The points whose `series` or `place` is `number`.
+async function loadPoints(file, by, number) {
+  if (!file) return [];
+  const packed = await load(file);
+  const columns = once(packed, () => Object.entries(packed).map(([name, {type, bytes, texts}]) => {
+    const raw = Uint8Array.from(atob(bytes), letter => letter.charCodeAt(0));
+    return {name, texts, values: new ARRAYS[type](raw.buffer)};
+  }));
+  const points = [];
+  columns.find(each => each.name === by).values.forEach((key, at) => {
+    if (key !== number) return;
+    const cells = columns.map(({name, texts, values}) => [name, texts ? texts[values[at]] : values[at]]);
+    points.push(Object.fromEntries(cells));
+  });
+  return points;
+}
+
+// A point's `versions` or `kernel`, as store/details.py joined them.
+function facts(text) {
+  return new Map(text ? text.split("\x1f").map(pair => pair.split("\x1e")) : []);
+}
+
+// Each key's values among the points.
+function factsOf(points) {
+  const found = new Map();
+  for (const text of new Set(points.map(point => point.versions))) {
+    for (const [key, value] of facts(text)) found.set(key, (found.get(key) ?? new Set()).add(value));
+  }
+  return new Map([...found].map(([key, values]) => [key, [...values].sort().join(", ")]));
+}
+
+function quantile(values, share) {
+  const sorted = Float64Array.from(values).sort(), at = share * (sorted.length - 1);
+  return sorted[Math.floor(at)] + (at % 1) * (sorted[Math.ceil(at)] - sorted[Math.floor(at)]);
+}
+
+function inUnitOf(target, series, value) {
+  if (series.unit === target.unit) return value;
+  return series.kind && series.kind === target.kind ? value * series.scale / target.scale : null;
+}

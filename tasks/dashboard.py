@@ -1,0 +1,14 @@
+from nightbench.dashboard.publishing import publish_dashboard
+from nightbench.schemas.plan import Plan
+from nightbench.store.files import Store
+from nightbench.tasks.progress import say
+from nightbench.tasks.stage import stage
+
+
+@stage("dashboard")
+def refresh_dashboard(plan: Plan, store: Store) -> None:
+    """The night is published and told by now, and keeps its exit status whatever happens here."""
+    try:
+        say(f"The dashboard is at {publish_dashboard(store, tag=plan.tag, least=plan.least_change)}")
+    except Exception as error:
+        say(f"The dashboard is not up to date: {error}. `nightbench dashboard` tries again")
