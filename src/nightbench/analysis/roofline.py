@@ -18,9 +18,10 @@ _UNITS = {"compute": "TFLOP/s", "memory": "GB/s"}
 _HOST_LINK_GB_S = 900  # the fastest there is, NVLink-C2C, both ways at once
 _ACROSS_LINK = re.compile(r"(?<![a-z])(h(ost)?.?(2|to).?d(evice)?|d(evice)?.?(2|to).?h(ost)?)(?![a-z])")
 _WITHIN_DEVICE = re.compile(r"(?<![a-z])d(evice)?.?(2|to).?d(evice)?(?![a-z])")
-_TOTAL_GPUS = ("gpus", "num_gpus", "gpu_count", "exp.num_gpus")
+_TOTAL_GPUS = ("gpus", "num_gpus", "gpu_count", "world_size", "exp.num_gpus")
 _GPUS_A_NODE = ("gpus_per_node", "exp.num_local_gpus")
 _NODES = ("nodes", "num_nodes", "exp.num_nodes")
+COUNT_PARAMS = (*_TOTAL_GPUS, *_GPUS_A_NODE, *_NODES)
 
 
 def impossible(rows: Sequence[Row], devices: Devices) -> dict[int, str]:

@@ -11,6 +11,13 @@ const plain = text => String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt
 const clipped = (text, most) => text.length > most ? `${text.slice(0, most - 1)}\u2026` : text;
 const hover = lines => lines.filter(Boolean).map(line => plain(clipped(line, isNarrow() ? 44 : 90))).join("<br>");
 
+// Words that all labels have tell none apart.
+function withoutShared(labels) {
+  const parts = labels.map(label => label.split(" "));
+  const shared = parts[0].filter(part => parts.length > 1 && parts.every(each => each.includes(part)));
+  return parts.map(each => each.filter(part => !shared.includes(part)).join(" "));
+}
+
 // The same hue as in the PNGs, and paler on a dark page.
 function colourOf(provider) {
   const paler = part => Math.round(0.3 * 255 + 0.7 * parseInt(part, 16)).toString(16);

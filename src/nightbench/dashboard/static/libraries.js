@@ -58,8 +58,7 @@ function overTime(tag, pair) {
 function byShape(tag, pair, all) {
   const slowest = new Set(all.toSorted((one, other) => one.ratio - other.ratio).slice(0, MOST_BARS));
   const shapes = all.filter(each => slowest.has(each)), y = shapes.map((_, at) => at);
-  const shared = shapes[0].shape.split(" ").filter(part => shapes.length > 1 && shapes.every(each => each.shape.split(" ").includes(part)));
-  const label = each => each.shape.split(" ").filter(part => !shared.includes(part)).join(" ") || each.benchmark;
+  const labels = withoutShared(shapes.map(each => each.shape));
   // In logarithms, half the speed is as long a bar as twice the speed.
   const x = shapes.map(each => Math.log2(each.ratio)), reach = Math.max(0.15, ...x.map(Math.abs)) * (isNarrow() ? 1.9 : 1.25);
   const ticks = reach > 3 ? [4, 16, 64] : reach > 1.2 ? [2, 4] : reach > 0.5 ? [1.25, 2] : [1.1, 1.25];
@@ -72,6 +71,6 @@ function byShape(tag, pair, all) {
   return chart("Speed by shape", [trace], {
     height: 70 + 22 * shapes.length, showlegend: false,
     xaxis: {title: `\u2190 slower than ${pair.reference} | faster \u2192`, side: "top", range: [-reach, reach], tickvals: ratios.map(Math.log2), ticktext: ratios.map(times), zeroline: true, zerolinecolor: colourOf(pair.reference), zerolinewidth: 2},
-    yaxis: {range: [shapes.length - 0.5, -0.5], tickvals: y, ticktext: shapes.map(each => plain(clipped(label(each), isNarrow() ? 24 : 60))), showgrid: false, fixedrange: true},
+    yaxis: {range: [shapes.length - 0.5, -0.5], tickvals: y, ticktext: labels.map(each => plain(clipped(each || pair.benchmark, isNarrow() ? 24 : 60))), showgrid: false, fixedrange: true},
   });
 }
