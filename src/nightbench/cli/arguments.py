@@ -6,6 +6,7 @@ from importlib.metadata import version
 from nightbench.cli.bisect_arguments import add_bisect
 from nightbench.cli.compare_arguments import add_ab, add_compare
 from nightbench.cli.report_arguments import add_reports
+from nightbench.cli.shared_arguments import add_where, names, pair
 from nightbench.cli.verdict_arguments import add_accept, add_alerts, add_changes, add_dashboard
 
 _EXIT_STATUS = (
@@ -13,17 +14,6 @@ _EXIT_STATUS = (
     "3 published, but some cases or rows were not good"
 )
 _CHANNEL = "a webhook's address, or a Prefect notification block such as slack-webhook/team"
-
-
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals or not name.strip():
-        raise argparse.ArgumentTypeError(f"'{text}' is not of the form NAME=VALUE")
-    return name.strip(), value
-
-
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -79,14 +69,7 @@ def build_parser() -> argparse.ArgumentParser:
     retract.add_argument("run_id", metavar="RUN")
 
     query = command("query", "history", "read the history")
-    query.add_argument(
-        "--where",
-        metavar="FIELD=PATTERN",
-        type=_pair,
-        action="append",
-        default=[],
-        help="the whole value, or a regular expression for it; params.M=4096 works",
-    )
+    add_where(query)
     query.add_argument("--sql", help="a DuckDB query on the table `measurements`")
 
     add_changes(command("changes", "changes", "find level changes in a tag's history; exit 1 if a regression stands"))
@@ -111,7 +94,7 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_set(parser: argparse.ArgumentParser, summary: str) -> None:
-    parser.add_argument("--set", metavar="K=V", type=_pair, action="append", default=[], help=summary)
+    parser.add_argument("--set", metavar="K=V", type=pair, action="append", default=[], help=summary)
 
 
 def _add_suite(parser: argparse.ArgumentParser) -> None:
@@ -136,7 +119,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--column",
         metavar="FIELD=COLUMN",
-        type=_pair,
+        type=pair,
         action="append",
         default=[],
         help="read any table by naming its columns, such as value=median or params.N=size",
@@ -147,7 +130,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         "--param-cols",
         "--param_cols",
         metavar="A,B",
-        type=_names,
+        type=names,
         default=[],
         help="which columns are parameters",
     )

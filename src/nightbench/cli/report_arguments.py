@@ -4,7 +4,9 @@ import argparse
 import math
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from nightbench.cli.shared_arguments import add_where, names
 from nightbench.experiments.location import VARIABLES
 
 _MOST_JOBS = 256
@@ -12,10 +14,34 @@ _MOST_JOBS = 256
 
 def add_reports(parser: argparse.ArgumentParser, add_shared: Callable[[argparse.ArgumentParser], None]) -> None:
     reports = parser.add_subparsers(dest="report", required=True, metavar="REPORT")
-    summary = "an Azure ML experiment's Mask R-CNN runs, as a CSV and a scaling chart"
-    azureml = reports.add_parser("azureml", help=summary, description=summary, allow_abbrev=False)
-    add_shared(azureml)
-    _add_azureml(azureml)
+
+    def report(name: str, summary: str) -> argparse.ArgumentParser:
+        added = reports.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        added.set_defaults(module=f"report_{name}")
+        add_shared(added)
+        return added
+
+    _add_tagged(report("tagged", "Intel's report CSV, from a benchmark's CSV or from the store"))
+    _add_azureml(report("azureml", "an Azure ML experiment's Mask R-CNN runs, as a CSV and a scaling chart"))
+
+
+def _flag(parser: argparse._ActionsContainer, name: str, **settings: Any) -> None:
+    """The originals spell their flags with `_`, and our other commands with `-`."""
+    parser.add_argument(*dict.fromkeys([name, name.replace("_", "-")]), **settings)
+
+
+def _add_tagged(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="SOURCE", nargs="?", help="a benchmark's CSV or its folder; none: the store")
+    parser.add_argument("target", metavar="TARGET", type=Path, help="a CSV, or a name that ends in .parquet")
+    _flag(parser, "--param_cols", metavar="A,B", type=names, default=[], help="the parameters, in their order")
+    _flag(parser, "--benchmark", metavar="NAME", help="for the column benchmark")
+    _flag(parser, "--compiler", metavar="NAME", help="for the column compiler, such as triton")
+    _flag(parser, "--tflops_col", metavar="COLUMN", help="the one in TFLOP/s")
+    _flag(parser, "--hbm_col", metavar="COLUMN", help="the one in GB/s")
+    _flag(parser, "--tag", help="for the column tag (default: empty)")
+    _flag(parser, "--mask", action="store_true", help="the last parameter also gets the column MASK")
+    _flag(parser, "--spread", action="store_true", help="add the source's min, max and CV as last columns")
+    add_where(parser)
 
 
 def _add_azureml(parser: argparse.ArgumentParser) -> None:

@@ -15,9 +15,9 @@ from platformdirs import user_cache_path
 from nightbench.errors import InputError
 from nightbench.experiments.location import Location
 from nightbench.experiments.runs import Run
-from nightbench.experiments.writing import whole_file
 from nightbench.names import digest, file_name
 from nightbench.redaction import scrub
+from nightbench.writing import whole_file
 
 ATTEMPTS = 4
 _BACK_OFF = tenacity.wait_exponential(multiplier=0.5) + tenacity.wait_random(0, 0.25)

@@ -1,7 +1,6 @@
 """The report's CSV: written, and read again as users re-save it."""
 
 import csv
-import gzip
 import io
 import re
 import unicodedata
@@ -10,12 +9,12 @@ from pathlib import Path
 
 from nightbench.errors import InputError
 from nightbench.experiments.runs import COUNTS, MOST, RATES, Cells
-from nightbench.experiments.writing import save
 from nightbench.readers.cells import decimal_mark, number
 from nightbench.readers.source import Source
 from nightbench.readers.tables import find_table, header_with, plain
 from nightbench.redaction import scrub
 from nightbench.reports.text import in_spreadsheet
+from nightbench.writing import save
 
 _CHARTED = ("class", "num_nodes", "iter", "dfps")
 _NUMERIC = (*COUNTS, *RATES)
@@ -37,8 +36,7 @@ def write(path: Path, rows: Sequence[Cells]) -> None:
     text, columns = io.StringIO(), columns_of(rows)
     lines = [columns, *([str(row[name]) for name in columns] for row in rows)]
     csv.writer(text, lineterminator="\n").writerows(map(_guarded, line) for line in lines)
-    content = text.getvalue().encode(errors="replace")
-    save(path, gzip.compress(content) if path.suffix.lower() == ".gz" else content)
+    save(path, text.getvalue().encode(errors="replace"))
 
 
 def read(path: Path) -> list[Cells | InputError]:

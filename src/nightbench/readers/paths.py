@@ -21,12 +21,12 @@ _NOT_RESULTS = (
 )
 
 
-def find_sources(paths: Sequence[str]) -> Iterator[Source | InputError]:
+def find_sources(paths: Sequence[str], recursive: bool = True) -> Iterator[Source | InputError]:
     """Each file once, however many of the paths lead to it."""
     seen, shared = set(), dict[object, Any]()
     for given in paths:
         try:
-            fs, locations = _expand(given)
+            fs, locations = _expand(given, recursive)
         except Exception as error:  # each file system has errors of its own
             yield InputError(scrub(f"{public_address(given) if '://' in given else given}: {error}"))
             continue
@@ -43,7 +43,7 @@ def _real_path(location: str) -> str:
     return str(Path(location).resolve()) if Path(location).is_file() else location
 
 
-def _expand(given: str) -> tuple[Any, list[str]]:
+def _expand(given: str, recursive: bool) -> tuple[Any, list[str]]:
     fs, location = url_to_fs(given if "://" in given else os.path.abspath(os.path.expanduser(given)))  # noqa: PTH100, PTH111
     fs.invalidate_cache()  # a worker lives for many nights
     is_query = location.startswith(("http://", "https://")) and "?" in location  # and no wildcard
@@ -51,14 +51,18 @@ def _expand(given: str) -> tuple[Any, list[str]]:
         return fs, [location]
     if glob.has_magic(location) and not fs.exists(location):
         matches = sorted(fs.glob(location, detail=True).items())
-        files = [each for name, about in matches for each in (_below(fs, name) if _is_folder(about) else [name])]
+        files = [
+            each for name, about in matches for each in (_below(fs, name, recursive) if _is_folder(about) else [name])
+        ]
         if not files:
             raise InputError("no file matches")
         return fs, files
     if not fs.isdir(location):
         return fs, [location]  # reading it says what is wrong
-    if not (files := _below(fs, location)):
-        raise InputError("the folder holds no result file")
+    if not (files := _below(fs, location, recursive)):
+        raise InputError(
+            "the folder holds no result file" + ("" if recursive else "; for its subfolders, add --recursive")
+        )
     return fs, files
 
 
@@ -66,10 +70,10 @@ def _is_folder(about: dict[str, Any]) -> bool:
     return bool(about["type"] == "directory")
 
 
-def _below(fs: Any, folder: str) -> list[str]:
+def _below(fs: Any, folder: str, recursive: bool) -> list[str]:
     return [
         name
-        for name in sorted(fs.find(folder))
+        for name in sorted(fs.find(folder, maxdepth=None if recursive else 1))
         if not name.lower().endswith(_NOT_RESULTS)
         and not any(part.startswith((".", "__MACOSX")) for part in posixpath.relpath(name, folder).split("/"))
     ]

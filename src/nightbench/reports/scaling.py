@@ -17,7 +17,6 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from nightbench.reports.charts import STYLE, wrapped
 from nightbench.reports.palette import styles
 
-FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "eps")
 _LEGEND_COLUMNS = 3
 _MOST_TICKS = 12
 

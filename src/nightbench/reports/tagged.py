@@ -1,52 +1,39 @@
-"""The tagged report, in the columns of Intel's."""
+"""Measurements as the tagged report, in the columns of Intel's."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Sequence
 
+from nightbench.arrays import texts
 from nightbench.names import digest
 from nightbench.reports.results import ParamOrder, ordered_params
-from nightbench.reports.text import in_spreadsheet
+from nightbench.reports.tagged_file import COLUMNS, Report, to_csv
 from nightbench.runner.facts import INTEL_FACTS
 from nightbench.schemas import units
 from nightbench.schemas.measurement import Row, timing_of
 
-COLUMNS = (
-    "params",
-    "tflops",
-    "hbm_gbs",
-    "run_uuid",
-    "datetime",
-    "benchmark",
-    "compiler",
-    "tag",
-    *INTEL_FACTS,
-)
 _FIGURES = {"tflops": ("tflops", "TFLOP/s"), "bandwidth": ("hbm_gbs", "GB/s")}  # metric -> column, unit
 
 
 def tagged_report(rows: Sequence[Row], order: ParamOrder) -> str:
+    return b"".join(to_csv(report_of(rows, order))).decode()
+
+
+def report_of(rows: Sequence[Row], order: ParamOrder) -> Report:
     """A line for each case and repeat. A figure that the case does not give is empty."""
-    lines: dict[object, dict[str, object]] = {}
+    lines: dict[object, dict[str, str]] = {}
     own = ["variant"] if len({row["variant"] for row in rows}) > 1 else []  # nothing else would tell them apart
     for row in rows:
         case = timing_of(row)
         if case not in lines:
-            texts = _description(row, order) | {name: row[name] for name in own}
-            lines[case] = {name: in_spreadsheet(text) for name, text in texts.items()}
+            lines[case] = _description(row, order) | {name: row[name] for name in own}
         known = units.find(row["unit"])
         if known and known.metric in _FIGURES:
             column, unit = _FIGURES[known.metric]
             # The metric of that very name wins over another in the same unit, such as `peak_bandwidth`.
             if row["metric"] == known.metric or column not in lines[case]:
-                lines[case][column] = units.convert(row["value"], row["unit"], unit)
-    text = io.StringIO()
-    writer = csv.DictWriter(text, [*COLUMNS, *own], lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(lines.values())
-    return text.getvalue()
+                lines[case][column] = str(units.convert(row["value"], row["unit"], unit))
+    return {name: texts(line.get(name, "") for line in lines.values()) for name in (*COLUMNS, *own)}
 
 
 def _compiler_version(row: Row) -> str:

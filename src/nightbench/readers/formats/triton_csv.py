@@ -72,7 +72,7 @@ def _records(table: Table, layout: Layout, decimal: str, plot: str) -> Iterator[
         # An argument of None is saved as nothing, and printed as NaN.
         stated = [at for at in layout.params if at == layout.params[0] or cells[at] not in ("", "NaN", "None")]
         params = {table.header[at]: scalar(cells[at], decimal) for at in stated}
-        fault = table.uneven.get(line) or _params_fault(params)
+        fault = table.uneven.get(line) or params_fault(params)
         content = {name.lower(): _comparable(cell, decimal) for name, cell in zip(table.header, cells, strict=False)}
         for series in layout.series:
             value = number(cells[series.column], decimal)
@@ -94,7 +94,7 @@ def _comparable(cell: str, decimal: str) -> float | str:
     return value if isinstance(value, str) else float(value)
 
 
-def _params_fault(params: dict[str, Any]) -> str:
+def params_fault(params: dict[str, Any]) -> str:
     for name, value in params.items():
         if isinstance(value, float) and not math.isfinite(value):
             return f"the parameter {name} is {value}"

@@ -17,11 +17,11 @@ from nightbench.experiments import savefile
 from nightbench.experiments.location import Location, locate
 from nightbench.experiments.results import Result, gather
 from nightbench.experiments.runs import COUNTS, RATES, Cells
-from nightbench.experiments.writing import save
 from nightbench.readers.options import import_options
 from nightbench.reports import scaling
 from nightbench.reports.text import counted, figure
 from nightbench.store.files import Store
+from nightbench.writing import image_format, save
 
 log = logging.getLogger(__name__)
 
@@ -29,10 +29,6 @@ T = TypeVar("T")
 
 
 def report(arguments: Namespace) -> int:
-    return {"azureml": _azureml}[arguments.report](arguments)
-
-
-def _azureml(arguments: Namespace) -> int:
     _check_usage(arguments)
     path, chart = arguments.savefile, _chart_path(arguments.savefile, arguments.fig_file)
     if arguments.use_cached and os.path.exists(path):  # noqa: PTH110 (Path raises where a folder is closed to us)
@@ -67,15 +63,10 @@ def _chart_path(table: Path, given: Path | None) -> Path:
         if path and (not path.name or os.path.isdir(path)):  # noqa: PTH112
             raise InputError(f"{path}: a folder; give a file's name")
     chart = given or table.with_suffix(".png")
-    if _format(chart) not in scaling.FORMATS:
-        raise InputError(f"--fig-file {chart}: end it in one of .{', .'.join(scaling.FORMATS)}")
+    image_format("--fig-file", chart)
     if os.path.realpath(chart) == os.path.realpath(table):
         raise InputError(f"{table} would be both the CSV and the chart; end SAVEFILE in .csv")
     return chart
-
-
-def _format(chart: Path) -> str:
-    return chart.suffix[1:].lower() or "png"
 
 
 def _fetch(arguments: Namespace) -> tuple[Location, Iterable[Result | InputError]]:
@@ -151,7 +142,7 @@ def _charted(arguments: Namespace, every_row: Sequence[Cells], title: str, chart
     rows = [row for row in every_row if int(row["iter"]) >= arguments.min_iter]
     if short := len(every_row) - len(rows):
         log.info("Not shown: %s under the --min-iter of %s", counted(short, "run"), arguments.min_iter)
-    save(chart, scaling.to_image(scaling.draw(_scaling(arguments, rows, title)), _format(chart)))
+    save(chart, scaling.to_image(scaling.draw(_scaling(arguments, rows, title)), image_format("--fig-file", chart)))
     log.info("Saved the chart in %s", chart)
     return rows
 

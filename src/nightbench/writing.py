@@ -1,12 +1,15 @@
 """Local files that appear whole or not at all."""
 
 import contextlib
+import gzip
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from nightbench.errors import InputError
+
+_IMAGES = ("png", "svg", "pdf", "jpg", "jpeg", "eps")
 
 
 @contextlib.contextmanager
@@ -22,11 +25,19 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
         aside.unlink(missing_ok=True)
 
 
-def save(path: Path, content: bytes) -> None:
+def save(path: Path, content: bytes | Iterable[bytes]) -> None:
+    """A name that ends in .gz is packed."""
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path}: not a plain file; give a file's name")
         with whole_file(path) as file:
-            file.write(content)
+            blocks = [content] if isinstance(content, bytes) else content
+            file.writelines(map(gzip.compress, blocks) if path.suffix.lower() == ".gz" else blocks)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}; give another path") from None
+
+
+def image_format(flag: str, path: Path) -> str:
+    if (format := path.suffix[1:].lower() or "png") not in _IMAGES:
+        raise InputError(f"{flag} {path}: end it in one of .{', .'.join(_IMAGES)}")
+    return format

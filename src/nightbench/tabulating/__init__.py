@@ -1,0 +1,1 @@
+"""The replaced tools' tables, from their own files or from measurements."""
