@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 STRETCH = 60  # runs
+MARGIN = 5  # runs left off each end of a stable stretch, where a median of ten is blind to a real step
 SIZES, SHARE_UP, SHORTEST = (0.02, 0.05, 0.1, 0.2), 0.75, 10
 NOISES = (0.005, 0.01, 0.02, 0.04)
 
@@ -50,9 +51,10 @@ def other_stretches(history: Path) -> Iterator[np.ndarray]:
         whole[source][int(start) : int(start) + len(values)] = np.nan
     for values in whole.values():
         start = 0
-        while len(stretch := values[start : start + STRETCH]) == STRETCH:
+        while (end := start + STRETCH + 2 * MARGIN) <= len(values):
+            stretch = values[start:end]
             if is_stable := np.isfinite(stretch).all() and _is_stable(np.log(stretch)):
-                yield stretch
+                yield stretch[MARGIN:-MARGIN]
             start += STRETCH if is_stable else 1
 
 
