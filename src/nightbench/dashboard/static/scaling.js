@@ -58,7 +58,7 @@ function scalingCharts(tag, curves) {
   const rates = [{...perfect, x: along(each => each.gpus), y: along(each => each.ideal)}, ...curves.map((each, at) => trace(each, at, point => point.rate))];
   const shares = [{...perfect, x: [counts[0], counts.at(-1)], y: [1, 1]}, ...curves.map((each, at) => trace(each, at, point => point.rate / point.ideal))];
   return [
-    chart("Rate against GPUs", rates, {xaxis, yaxis: {title: words(measure, unit && `(${unit})`), type: "log", minorloglabels: "complete"}, height: 420 + (isNarrow() ? 20 * curves.length : 0)}),
+    chart("Rate against GPUs", rates, {xaxis, yaxis: {title: words(measure, unit && `(${unit})`), type: "log", dtick: "D2", tickformat: ",~r", minorloglabels: "complete"}, height: 420 + (isNarrow() ? 20 * curves.length : 0)}),
     chart("Efficiency", shares, {xaxis, yaxis: {title: "efficiency", tickformat: ".0%", rangemode: "tozero"}, height: 260, showlegend: false}),
   ];
 }
