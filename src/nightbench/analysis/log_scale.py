@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-_TINY = 1e-300
+TINY = 1e-300
 _USUAL_JUMP = math.sqrt(2) * NormalDist().inv_cdf(0.75)  # the median distance between two normal points, in deviations
 
 
@@ -43,11 +43,11 @@ def bend_of(values: Floats) -> float:
     """The size below which the scale for these finite values turns linear, since zero has no logarithm."""
     sizes = np.abs(values[values != 0])
     if not len(sizes):
-        return _TINY
+        return TINY
     if values.min() < 0 < values.max():  # ratios mean nothing among values that scatter around zero
-        return max(median(sizes), _TINY)
+        return max(median(sizes), TINY)
     # A zero is one more level, well below the others.
-    return max(float(sizes.min()) / (10 if len(sizes) < len(values) else 1e9), _TINY)
+    return max(float(sizes.min()) / (10 if len(sizes) < len(values) else 1e9), TINY)
 
 
 def logs_of(values: Floats, bend: float) -> Floats:

@@ -9,7 +9,8 @@ import numpy as np
 
 from nightbench.analysis.bars import Bars, noise_around
 from nightbench.analysis.levels import LEAST_CHANGE, find_changes, least_distance
-from nightbench.analysis.log_scale import Floats, as_floats, bend_of, level_of, logs_of, median
+from nightbench.analysis.log_scale import TINY, Floats, as_floats, bend_of, level_of, logs_of, median
+from nightbench.analysis.placing import SHORTEST_LEVEL
 
 LEAST_HISTORY = 5  # runs
 _RECENT = 30  # points: a level is taken from so many, and an older step is no longer news
@@ -38,7 +39,7 @@ class Exam:
     since: int  # the first point at the suspected level; the history's length for tonight
     shown: float | None = None  # the new level, where the history shows the step by itself
     bars: Bars = field(default_factory=Bars, repr=False)
-    bend: float = field(default=1e-300, repr=False)
+    bend: float = field(default=TINY, repr=False)
 
     def distances(self, values: Sequence[float]) -> Floats:
         """How far from the level the values are in the suspected direction, in logarithms."""
@@ -77,12 +78,11 @@ def _sudden(points: Floats, value: float, edges: list[int], least: float, extend
     if exam.direction:
         is_there = exam.distances(points[edges[-2] :].tolist()) > max(exam.bars.suspect, tonight / 2)
         since -= int(is_there[::-1].argmin())
-    if since == len(points) or since < LEAST_HISTORY - 2:
-        pass
-    elif extends:
-        exam = _against(points, value, [*edges[:-1], since], least)
-    elif since < len(points) - 1:  # the baseline has moved, and the pull request is not to blame
-        exam = _against(points, value, [*edges[:-1], since, len(points)], least)
+    if SHORTEST_LEVEL <= since < len(points):
+        if extends:
+            exam = _against(points, value, [*edges[:-1], since], least)
+        elif since < len(points) - 1:  # the baseline has moved, and the pull request is not to blame
+            exam = _against(points, value, [*edges[:-1], since, len(points)], least)
     if not exam.direction or exam.bars.is_known(exam.distances([value])[0]):
         return replace(exam, direction=0, since=len(points))
     return exam
@@ -107,7 +107,7 @@ def _against(points: Floats, value: float, edges: list[int], least: float) -> Ex
     level = level_of(points[edges[-2] : edges[-1]][-_RECENT:])
     logs = logs_of(np.append(points, [level, value]), bend)
     # A level of one or two points is its own median, and tells nothing of the noise.
-    parts = [logs[start:end] for start, end in pairwise(edges) if end - start > 2] or [logs[: edges[-1]]]
+    parts = [logs[start:end] for start, end in pairwise(edges) if end - start >= SHORTEST_LEVEL] or [logs[: edges[-1]]]
     residuals = np.concatenate([part - median(part) for part in parts])[-_REMEMBERED:]
     noise = noise_around(residuals)
     offset = logs[-1] - logs[-2]
