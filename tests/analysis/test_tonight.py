@@ -82,6 +82,12 @@ def test_a_step_beyond_a_second_mode_is_confirmed():
     assert settle(exam_of(TWO_MODES, 15), [15, 18, 15.1, 14.9])[0] == "moved"
 
 
+def test_a_step_to_where_outliers_have_been_is_confirmed():
+    history = [value * (1.2 if at % 8 == 1 else 1) for at, value in enumerate(STEADY)]
+    assert settle(exam_of(history, 12), [12])[0] == "moved"
+    assert settle(exam_of(history, 12), [10]) == ("steady", 1)
+
+
 def test_a_change_under_the_least_is_not_suspect():
     night = Night(around(10, 40, noise=0.001), 10.4)
     assert [examine([night], least)[0].direction for least in (0.02, 0.05)] == [1, 0]

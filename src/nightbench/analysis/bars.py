@@ -19,8 +19,8 @@ _ODDS = 8.0  # nats, or 3,000 to 1: about the odds against a step on any one nig
 _HOPE = 1.0  # nats; below this, more re-runs seldom reach the odds
 _UNSEEN = 5  # points' worth of belief in outliers that the history has not shown yet
 _FAR = 15  # deviations; an outlier further out is no less likely
-_DOUBT = 3  # points; noise from so few is taken as twice what it seems
-_MODE_POINTS, _MODE_SHARE = 3, 0.1  # so many past nights in one place are a second mode
+_DOUBT = 1  # points' worth of noise that a short history may have missed
+_MODE_POINTS, _MODE_SHARE = 3, 0.2  # so many past nights in one place are a second mode; fewer only lower the odds
 _MODE_WIDTH = 0.15  # of its distance from the level, and at least the noise
 _MEDIAN_DEVIATION = NormalDist().inv_cdf(0.75)
 
