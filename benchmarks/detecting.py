@@ -22,12 +22,13 @@ from detecting_peers import PEERS, cuts, replay, seconds
 from detecting_series import LAWS, Known, labelled, made_up, other_stretches, windows, with_steps
 
 from nightbench.analysis import find_changes
+from nightbench.analysis.tonight import LEAST_HISTORY
 
 OURS, LABELLED, OTHER = "nightbench", "Labelled", "Other stretches"
 TOOLS = (OURS, *PEERS)
 LEAST_F1, MOST_FALSE_ALARMS, MOST_EVER_ALARMED = 0.77, 1.2, 0.15
 LEAST_CAUGHT, MOST_FALSE_ALERTS = 0.85, 5
-SETTLED = 20  # runs of history from which on the targets for re-runs are held
+SETTLED = 20  # runs of history; the targets for re-runs are held over all nights, and over those with so many
 MANY, PEERS_SAMPLE, RUNS, MOST_S, LEAST_SPEEDUP = 10_000, 300, 120, 10, 3
 MADE_UP = 100  # stretches for each law of noise
 BEFORE, SIZES, TRIALS = 40, (0.02, 0.03, 0.05, 0.1, 0.3), 200
@@ -89,8 +90,8 @@ def reruns(bench: Bench) -> Targets:
     for name, shared in [*((name, 0) for name in bench.sets), (LABELLED, 0.5)]:
         series = bench.step_free(name)
         both = [pd.DataFrame(rule(series, np.random.default_rng(bench.seed), shared)) for rule in (play, play_plain)]
-        is_settled = both[0]["history"] >= SETTLED
-        for history, kept in ((f"{SETTLED} or more", is_settled), (f"under {SETTLED}", ~is_settled)):
+        for fewest in (LEAST_HISTORY, SETTLED):
+            history, kept = f"{fewest} runs or more", both[0]["history"] >= fewest
             ours, plain = (each[kept].mean() for each in both)
             row(
                 f"{name}, {shared:.0%} of re-runs repeat tonight" if shared else name,
@@ -101,10 +102,9 @@ def reruns(bench: Bench) -> Targets:
                 f"{1e4 * ours.false_improvement:.1f}",
                 f"{ours.reruns:.2f} ({plain.reruns:.2f})",
             )
-        if name == LABELLED and not shared:
-            ours = both[0][is_settled].mean()
-            yield f"{LEAST_CAUGHT:.0%} caught", ours.caught >= LEAST_CAUGHT
-            yield f"{MOST_FALSE_ALERTS} false alerts", 1e4 * ours.false_alert <= MOST_FALSE_ALERTS
+            if name == LABELLED and not shared:
+                yield f"{LEAST_CAUGHT:.0%} caught ({history})", ours.caught >= LEAST_CAUGHT
+                yield f"{MOST_FALSE_ALERTS} false alerts ({history})", 1e4 * ours.false_alert <= MOST_FALSE_ALERTS
 
 
 def delay(bench: Bench) -> Targets:
