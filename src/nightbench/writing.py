@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import os
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -41,3 +42,8 @@ def image_format(flag: str, path: Path) -> str:
     if (format := path.suffix[1:].lower() or "png") not in _IMAGES:
         raise InputError(f"{flag} {path}: end it in one of .{', .'.join(_IMAGES)}")
     return format
+
+
+def refuse_inputs(inputs: Iterable[str], target: Path | None) -> None:
+    if target and os.path.realpath(target) in map(os.path.realpath, inputs):
+        raise InputError(f"{target} is what the report is made from; give the report another name")

@@ -10,7 +10,7 @@ from nightbench.reports.tagged_file import Report, to_csv, to_parquet
 from nightbench.reports.text import counted
 from nightbench.runner.facts import INTEL_FACTS
 from nightbench.tabulating.tagging import Request, find_source, tag, with_spread
-from nightbench.writing import save
+from nightbench.writing import refuse_inputs, save
 
 log = logging.getLogger(__name__)
 _NEEDED = ("param_cols", "benchmark", "compiler", "tflops_col")
@@ -39,8 +39,7 @@ def _from_file(arguments: Namespace) -> Report:
     params = list(dict.fromkeys(arguments.param_cols))
     request = Request(params, with_spread(figures) if arguments.spread else figures, labels, arguments.mask)
     source = find_source(arguments.source, request)
-    if source.name == os.path.realpath(arguments.target):
-        raise InputError(f"{arguments.target} is the source itself; give the report another name")
+    refuse_inputs([source.name], arguments.target)
     return tag(source, request)
 
 

@@ -18,9 +18,9 @@ _MOST_NAMED = 6
 class Files:
     """The files that some paths stand for. Each gives its name, and its rows or its error."""
 
-    def __init__(self, paths: Sequence[str], options: Options) -> None:
+    def __init__(self, paths: Sequence[str], options: Options, recursive: bool = True) -> None:
         check_format(options.format)
-        self.options, self._sources = options, list(find_sources(paths))
+        self.options, self._sources = options, list(find_sources(paths, recursive))
         self.count = len(self._sources)
 
     def __iter__(self) -> Iterator[tuple[str, Reading | InputError]]:

@@ -55,8 +55,10 @@ def draw(scaling: Scaling) -> Figure:
             in_all.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=30))
             for_each.set_ylim(0, 1.08 * for_each.dataLim.y1)
         device, measure, unit = scaling.device, scaling.measure, scaling.unit
-        _label(in_all, counts, f"All {device}s: higher is better", f"{device}s", f"{measure} ({unit})")
-        _label(for_each, counts, f"Each {device}: flat is perfect", f"{device}s", f"{measure} per {device} ({unit})")
+        label_axes(in_all, counts, f"All {device}s: higher is better", f"{device}s", f"{measure} ({unit})")
+        label_axes(
+            for_each, counts, f"Each {device}: flat is perfect", f"{device}s", f"{measure} per {device} ({unit})"
+        )
         if handles:
             chart.legend(handles, names, loc="outside lower center", ncols=_LEGEND_COLUMNS, frameon=False)
     return chart
@@ -79,7 +81,7 @@ def _plot(panel: Axes, points: Sequence[Point], colour: str, marker: str) -> Non
     panel.plot(counts, rates, color=colour, marker=marker, markersize=5, markerfacecolor="none", linestyle="none")
 
 
-def _label(panel: Axes, counts: Sequence[int], title: str, x_title: str, y_title: str) -> None:
+def label_axes(panel: Axes, counts: Sequence[int], title: str, x_title: str, y_title: str) -> None:
     panel.set_xscale("log", base=2)
     if counts:
         panel.set_xlim(counts[0] / 1.3, counts[-1] * 1.3)

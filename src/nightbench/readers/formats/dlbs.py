@@ -1,6 +1,7 @@
 """The logs and summaries of the Deep Learning Benchmarking Suite."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from nightbench.errors import InputError
@@ -8,25 +9,26 @@ from nightbench.readers.cells import number
 from nightbench.readers.curve import Curve
 from nightbench.readers.documents import load, read_documents
 from nightbench.readers.found import Found, Options, Record, failure
-from nightbench.readers.logs import Line, LogReader
+from nightbench.readers.logs import Line, LogReader, scan
 from nightbench.readers.source import Source
 from nightbench.schemas.dlbs import SERIES_PARAMS
 
 _KEY = re.compile(r"\s*__(.+?)__\s*=(.*)")
+_ANY_KEY = r"^\s*__\S+__\s*="
 _TENSORFLOW_DEVICE = re.compile(r"physical GPU \(device: \d+, name: ([^,]+),")
 # Parameters only away from their defaults, so that a summary that leaves them out still joins its logs' series.
 _RARE_PARAMS = {"exp.data": "synthetic", "exp.num_nodes": 1}
 _FACTS = ("exp.framework_ver", "exp.framework_commit", "exp.cuda", "exp.cudnn", "exp.docker_image", "exp.node_id")
-_RESULTS = {"results.throughput": ("throughput", "samples/s"), "results.time": ("time", "ms")}
+RESULTS = {"results.throughput": ("throughput", "samples/s"), "results.time": ("time", "ms")}
 _ONCE_A_RUN = ("exp.id", "exp.model", "results.start_time")
-_USED = {*SERIES_PARAMS, *_RARE_PARAMS, *_RESULTS, "exp.model", "exp.framework", "exp.status"}
+_USED = {*SERIES_PARAMS, *_RARE_PARAMS, *RESULTS, "exp.model", "exp.framework", "exp.status"}
 
 
 class Log(LogReader):
     def __init__(self, source: Source, options: Options) -> None:
         super().__init__(source, options)
         # Most of a log's 220 keys are other frameworks' defaults.
-        self.markers = (r"^\s*__\S+__\s*=" if options.param_cols else r"^\s*__(?:exp|results)\.", r"physical GPU \(")
+        self.markers = (_ANY_KEY if options.param_cols else r"^\s*__(?:exp|results)\.", r"physical GPU \(")
         self._keys: dict[str, Any] = {}
         self._broken: dict[str, str] = {}
         self._seen: set[str] = set()
@@ -44,7 +46,7 @@ class Log(LogReader):
             self._broken[key] = line.place
             return
         self._broken.pop(key, None)
-        has_results = not self._keys.keys().isdisjoint(_RESULTS)
+        has_results = not self._keys.keys().isdisjoint(RESULTS)
         if (key in _ONCE_A_RUN and key in self._seen) or (key == "exp.status" and value == "ok" and has_results):
             # A rerun appends to the log, and an old result must not outlive a rerun that failed.
             self._keys = {name: each for name, each in self._keys.items() if not name.startswith("results.")}
@@ -63,15 +65,53 @@ class Log(LogReader):
         return Found(_records(self._place, keys), notices)
 
 
-def read_summary(source: Source, options: Options) -> Found | None:
-    return read_documents(source, "DLBS", _summary) if source.mentions('"exp.', '"results.') else None
+class WholeLog(Log):
+    """With every key, as the log spells it."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source, Options())
+        self.markers, self._spellings = (_ANY_KEY,), dict[str, str]()
+
+    def feed(self, line: Line) -> None:
+        if (match := _KEY.fullmatch(line.text)) and match[1].lower() not in _USED:
+            self._spellings[match[1].lower()] = match[1]
+        super().feed(line)
+
+    def read(self) -> tuple[dict[str, Any], dict[str, str], Line | None]:
+        """The keys, the places of those that are not JSON, and the last line if it may have been cut short."""
+        cut = scan(self.source, [self])
+        keys = {self._spellings.get(key, key): value for key, value in self._keys.items() if key not in self._broken}
+        return keys, self._broken, cut
 
 
-def _summary(document: Any) -> Found | None:
+def failure_of(keys: dict[str, Any], results: Collection[str] = RESULTS) -> str:
+    """Empty if the benchmark went well."""
+    values = [value for key in results if (value := number(str(keys.get(key)))) is not None]
+    # `exp.status` is "ok" before the run starts, so only a failure in it says anything.
+    status = str(keys.get("exp.status") or "").lower()
+    if status not in ("failure", "failed", "skipped") and values and all(value > 0 for value in values):
+        return ""
+    return str(keys.get("exp.status_msg") or f"no throughput above 0, or exp.status says so ({status or 'unset'})")
+
+
+def benchmarks_in(document: Any) -> list[dict[str, Any]] | None:
+    """None if it is no summary."""
     benchmarks = document.get("data") if isinstance(document, dict) else document
     if not isinstance(benchmarks, list) or not all(isinstance(each, dict) for each in benchmarks):
         return None
-    if not any(key.startswith(("exp.", "results.")) for each in benchmarks for key in each):
+    return benchmarks if any(key.startswith(("exp.", "results.")) for each in benchmarks for key in each) else None
+
+
+def is_like_summary(source: Source) -> bool:
+    return source.mentions('"exp.', '"results.')
+
+
+def read_summary(source: Source, options: Options) -> Found | None:
+    return read_documents(source, "DLBS", _summary) if is_like_summary(source) else None
+
+
+def _summary(document: Any) -> Found | None:
+    if (benchmarks := benchmarks_in(document)) is None:
         return None
     return Found([record for at, keys in enumerate(benchmarks, 1) for record in _records(f"benchmark {at}", keys)])
 
@@ -89,12 +129,9 @@ def _records(place: str, keys: dict[str, Any]) -> list[Record]:
         "time": began,
         "environment": {key: stated[key] for key in _FACTS if key in stated},
     }
-    values = {key: value for key in _RESULTS if (value := number(str(stated.get(key)))) is not None}
+    values = {key: value for key in RESULTS if (value := number(str(stated.get(key)))) is not None}
     content = [shared["benchmark"], shared["provider"], params, began, values]
-    # `exp.status` is "ok" before the run starts, so only a failure in it says anything.
-    status = str(stated.get("exp.status", "")).lower()
-    if status in ("failure", "failed", "skipped") or not values or not all(value > 0 for value in values.values()):
-        reason = stated.get("exp.status_msg") or f"no throughput above 0, or exp.status says so ({status or 'unset'})"
+    if reason := failure_of(keys):
         return [failure(place, shared, content, reason)]
     spare = {key: value for key, value in keys.items() if not key.startswith("results.") and value is not None}
     times = stated.get("results.time_data")
@@ -106,6 +143,6 @@ def _records(place: str, keys: dict[str, Any]) -> list[Record]:
             content,
             spare=spare,
         )
-        for key, (metric, unit) in _RESULTS.items()
+        for key, (metric, unit) in RESULTS.items()
         if key in values
     ]
