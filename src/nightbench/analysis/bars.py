@@ -20,7 +20,7 @@ _HOPE = 1.0  # nats; below this, more re-runs seldom reach the odds
 _UNSEEN = 5  # points' worth of belief in outliers that the history has not shown yet
 _FAR = 15  # deviations; an outlier further out is no less likely
 _DOUBT = 1  # points' worth of noise that a short history may have missed
-_MODE_POINTS, _MODE_SHARE = 3, 0.2  # so many past nights in one place are a second mode; fewer only lower the odds
+_MODE_POINTS, _MODE_SHARE = 3, 0.15  # so many past nights in one place are a second mode; fewer only lower the odds
 _MODE_WIDTH = 0.15  # of its distance from the level, and at least the noise
 _MEDIAN_DEVIATION = NormalDist().inv_cdf(0.75)
 
