@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterable
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,9 +19,16 @@ def text(value: str) -> pa.Scalar:
     return texts([value])[0]
 
 
+def constant(value: float, type: pa.DataType | None = None) -> pa.Scalar:
+    return text(str(value)).cast(type or pa.float64())
+
+
 def joined(parts: Iterable[pa.Array | str], separator: str = "") -> pa.Array:
     """Row by row. A `str` is the same in every row."""
-    columns = [text(part) if isinstance(part, str) else part for part in parts]
+    columns = []
+    for is_constant, group in groupby(parts, key=lambda part: isinstance(part, str)):
+        run = list(group)
+        columns += [text(separator.join(run))] if is_constant else run
     return pc.binary_join_element_wise(*columns, text(separator))
 
 

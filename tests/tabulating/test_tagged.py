@@ -8,7 +8,7 @@ import sys
 import pyarrow.parquet as pq
 import pytest
 
-from support import write
+from support import row, write
 
 SOURCE = """\
 M,CAUSAL,MASK,Triton-GB/s,Torch-GB/s,Triton-TFlops,Torch-TFlops,datetime,run_counter
@@ -184,10 +184,9 @@ def test_a_folder_stands_for_its_one_file_with_these_columns(cli, tmp_path):
     assert "name one file" in cli("report", "tagged", "reports", "out.csv", *NAMES, *SIMPLE).err
 
 
-def test_stored_rows_are_reported_as_a_run_reports_them(cli, tmp_path):
-    rows = "run_id,role,params.K,params.M,metric,value,unit\n"
-    rows += "a,primary,2,1,tflops,1500,GFLOP/s\na,confirm,2,1,tflops,9,TFLOP/s\nb,primary,2,1,tflops,7,TFLOP/s\n"
-    cli("ingest", write(tmp_path / "gemm.csv", rows))
+def test_stored_rows_are_reported_as_a_run_reports_them(cli, stored):
+    case = {"params": {"K": 2, "M": 1}, "metric": "tflops", "unit": "GFLOP/s"}
+    stored(row(1500, run_id="a", **case), row(9, run_id="a", role="confirm", **case), row(7, run_id="b", **case))
     answer = cli("report", "tagged", "out.csv", "--where", "run_id=a", "--param_cols", "M,K", "--json")
     assert answer.lines == [{"target": "out.csv", "rows": 1}]
     assert (column("params"), column("tflops")) == (['{"M": 1, "K": 2}'], ["1.5"])

@@ -1,14 +1,16 @@
 """Some columns of a delimited file, as Arrow arrays."""
 
 import csv
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from nightbench.arrays import text, texts
+from nightbench.arrays import constant, text, texts
 from nightbench.errors import InputError
 from nightbench.readers.cells import decimal_mark, number
 from nightbench.readers.source import Source
@@ -21,7 +23,8 @@ _SMALL_CHARACTERS = 2**16  # below this, the tolerant reader takes no time to sp
 @dataclass(frozen=True)
 class Columns:
     name: str
-    cells: dict[str, pa.Array]  # by the names that were asked for
+    cells: dict[str, pa.Array]  # text, by the names that were asked for; it may be padded with spaces
+    numbers: dict[str, pa.Array]  # integers if all are; else floats, with NaN where there is none
     lines: pa.Array  # each row's number in the file
     decimal: str = "."
 
@@ -32,7 +35,7 @@ class Columns:
 
 
 def read_columns(source: Source, words: Sequence[str], numbers: Sequence[str], optional: Sequence[str]) -> Columns:
-    """The cells of `numbers` are spelled so that Arrow can cast them, and are `nan` where there is none."""
+    """`words` and `optional` are read as text."""
     is_large = len(source.head_text) > _SMALL_CHARACTERS
     return (is_large and _as_written(source, words, numbers, optional)) or _as_saved(source, words, numbers, optional)
 
@@ -41,29 +44,35 @@ def _as_written(
     source: Source, words: Sequence[str], numbers: Sequence[str], optional: Sequence[str]
 ) -> Columns | None:
     """By Arrow's reader, which is many times as fast. None unless the file is just as a program writes it."""
-    header = next(csv.reader(source.head_text.splitlines()[:1]))
-    offered = {plain(name): name for name in header}
-    names = [*words, *numbers, *(name for name in optional if name in offered)]
-    if len(offered) < len(header) or not set(names) <= set(header):
+    header, *rows = csv.reader(source.head_text.splitlines()[:2])
+    offered = set(map(plain, header))
+    words = [*words, *(name for name in optional if name in offered)]
+    if not rows or len(offered) < len(header) or not {*words, *numbers} <= set(header):
         return None
-    types = dict.fromkeys(names, pa.large_string())
+    # Left to itself, Arrow first tries each cell as an integer, and that takes longer than all the rest.
+    types = {name: pa.float64() for name, cell in zip(header, rows[0], strict=False) if "." in cell}
+    types |= dict.fromkeys(words, pa.large_string())
     try:
         with source.open() as (file, _):
             table = arrow_csv.read_csv(
                 pa.py_buffer(source.data) if source.is_packed else file,  # `data` limits how far it unpacks
-                parse_options=arrow_csv.ParseOptions(ignore_empty_lines=False),
-                convert_options=arrow_csv.ConvertOptions(include_columns=list(types), column_types=types),
+                parse_options=arrow_csv.ParseOptions(ignore_empty_lines=False),  # so that rows keep their numbers
+                convert_options=arrow_csv.ConvertOptions(include_columns=[*{*words, *numbers}], column_types=types),
             )
-        cells = {name: pc.utf8_trim_whitespace(table[name].combine_chunks()) for name in types}
-        kept = pc.indices_nonzero(pc.max_element_wise(*map(pc.binary_length, cells.values())))
-        if len(kept) < len(table):
-            cells = {name: column.take(kept) for name, column in cells.items()}
-        for name in numbers:
-            cells[name] = pc.if_else(pc.equal(cells[name], text("")), text("nan"), cells[name])
-            cells[name].cast(pa.float64())
     except (pa.ArrowException, OSError):
         return None
-    return Columns(source.name, cells, pc.add(kept, text("2").cast(kept.type)))
+    if not all(table[name].type in (pa.int64(), pa.float64()) for name in numbers):
+        return None
+    is_filled = [pc.is_valid(table[name]) for name in numbers] + [pc.not_equal(table[name], text("")) for name in words]
+    kept = pc.indices_nonzero(reduce(pc.or_, is_filled))
+    table = table.take(kept) if len(kept) < len(table) else table
+    cells = {name: table[name].combine_chunks() for name in words}
+    figures = {name: _without_nulls(table[name].combine_chunks()) for name in numbers}
+    return Columns(source.name, cells, figures, pc.add(kept, constant(2, kept.type)))
+
+
+def _without_nulls(values: pa.Array) -> pa.Array:
+    return pc.coalesce(values.cast(pa.float64(), safe=False), constant(math.nan)) if values.null_count else values
 
 
 def _as_saved(source: Source, words: Sequence[str], numbers: Sequence[str], optional: Sequence[str]) -> Columns:
@@ -79,19 +88,20 @@ def _as_saved(source: Source, words: Sequence[str], numbers: Sequence[str], opti
     for line, fault in table.uneven.items():
         raise InputError(f"{source.name}, line {line}: {fault}; mend it, or take it out")
     decimal = decimal_mark(table.cells(range(len(table.header))), table.separator, source.name)
-    cells = {name: texts(row[at] for _, row in table.lines) for name, at in places.items()}
-    cells |= {name: _numbers(table, places[name], decimal) for name in numbers}
-    return Columns(source.name, cells, texts(str(line) for line, _ in table.lines), decimal)
+    cells = {name: texts(row[places[name]] for _, row in table.lines) for name in (*words, *present)}
+    figures = {name: _numbers(table, places[name], decimal) for name in numbers}
+    return Columns(source.name, cells, figures, texts(str(line) for line, _ in table.lines), decimal)
 
 
 def _numbers(table: Table, column: int, decimal: str) -> pa.Array:
-    spellings = []
+    values = []
     for line, cells in table.lines:
-        value = "nan" if cells[column].lower() in _ABSENT else number(cells[column], decimal)
+        value = math.nan if cells[column].lower() in _ABSENT else number(cells[column], decimal)
         if value is None:
             raise InputError(
                 f"{table.name}, line {line}, column '{table.header[column]}': '{cells[column][:100]}' is not a number; "
                 "mend it, or leave it empty"
             )
-        spellings.append(str(value))
-    return texts(spellings)
+        values.append(value)
+    are_whole = all(isinstance(value, int) and abs(value) < 2**63 for value in values)
+    return texts(map(str, values)).cast(pa.int64() if are_whole else pa.float64())

@@ -7,6 +7,7 @@ from statistics import median
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator
@@ -32,7 +33,7 @@ def draw(curves: Sequence[Curve]) -> Figure:
     rows, width = math.ceil(len(cases) / columns), max(7, 4 * columns)
     notes = [
         " ".join(shared),
-        "Higher is better. Each figure is the efficiency: the share of the ideal that is reached.",
+        "Log axes; higher is better. Each figure is the efficiency: the share of the ideal reached.",
     ]
     if len(cases) < len(by_case):
         notes.append(f"The first {len(cases)} of {len(by_case):,} cases; --where picks others.")
@@ -65,6 +66,7 @@ def _draw_case(panel: Axes, title: str, curves: Sequence[Curve], own: Mapping[st
     shares = defaultdict(list)
     for curve in curves:
         colour, marker, _ = own[curve.family.provider]
+        ink = to_hex(tuple(0.7 * part for part in to_rgb(colour)))  # small text needs more contrast than a line
         ideals = {point.gpus: point.ideal for point in curve.points}
         rates = {gpus: median(point.rate for point in curve.points if point.gpus == gpus) for gpus in ideals}
         panel.plot(list(ideals), list(ideals.values()), color=colour, linestyle="--", linewidth=0.9)
@@ -73,10 +75,12 @@ def _draw_case(panel: Axes, title: str, curves: Sequence[Curve], own: Mapping[st
             [each.gpus for each in curve.points], [each.rate for each in curve.points], 18, colour, marker=marker
         )
         for gpus in list(rates)[1:]:
-            shares[gpus].append((rates[gpus], rates[gpus] / ideals[gpus], colour))
+            shares[gpus].append((rates[gpus], rates[gpus] / ideals[gpus], ink))
     low, high = panel.dataLim.intervaly
-    panel.set(yscale="log", ylim=(low / (high / low) ** 0.12 / 1.1, high * 1.15))
-    panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,), numticks=30))
+    span, room = high / low, 0.1 * min(len(curves), 6)  # for the figures below the lines
+    panel.set(yscale="log", ylim=(low / span**room, high * span**0.06))
+    steps = (1, 1.5, 2, 3, 5, 7) if span < 6 else (1, 2, 5) if span < 200 else (1,)
+    panel.yaxis.set_major_locator(LogLocator(subs=steps, numticks=30))
     unit = f" ({curves[0].unit})" if curves[0].unit else ""
     label_axes(panel, counts, title, "GPUs", wrapped(curves[0].measure + unit, 32))
     for gpus in panel.get_xticks():

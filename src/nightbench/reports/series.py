@@ -1,6 +1,7 @@
 """Some series as lines or bars."""
 
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -40,7 +41,8 @@ class Plot:
 
 
 def draw(plot: Plot, as_bars: bool) -> Figure:
-    names = [f" {wrapped(trace.name, 56)}" for trace in plot.traces]  # matplotlib hides a leading underscore
+    names = [wrapped(trace.name + ("" if trace.points else " (no data)"), 56) for trace in plot.traces]
+    names = [textwrap.indent(name, " ") for name in names]  # matplotlib hides a leading underscore
     legend_inches = 0.2 * math.ceil(sum(name.count("\n") + 1 for name in names) / _LEGEND_COLUMNS)
     xs = plot.xs[: max(1, MOST_BARS // len(names))] if as_bars else plot.xs
     height = max(2.6, 1.2 + _BAR_INCHES * (len(names) + 0.5) * len(xs)) if as_bars else 4.6
@@ -104,7 +106,12 @@ def _bars(panel: Axes, plot: Plot, xs: Sequence[str]) -> list[Artist]:
         panel.bar_label(bars, list(map(figure, own.values())), padding=3, fontsize=8)
         handles.append(Patch(**fill))
     panel.set_yticks(range(len(xs)), [wrapped(x, 44) for x in xs])
-    panel.set(ylim=(len(xs) - 0.5, -0.5), xlabel=wrapped(plot.y_title, 100), ylabel=wrapped(plot.x_title, 30))
+    panel.set(ylim=(len(xs) - 0.5, -0.5), xlabel=wrapped(plot.y_title, 100))
+    # At the top, where the reader of a long chart begins.
+    panel.set_ylabel(wrapped(plot.x_title, 30), loc="top")
+    panel.xaxis.set(ticks_position="top", label_position="top")
+    panel.spines.top.set_visible(True)
+    panel.spines.bottom.set_visible(False)
     panel.margins(x=0.1)
     panel.xaxis.set_major_formatter(FuncFormatter(_tick))
     panel.tick_params(axis="y", length=0)

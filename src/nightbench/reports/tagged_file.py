@@ -22,7 +22,7 @@ def to_csv(report: Report) -> Iterator[bytes]:
     yield f"{','.join(report)}\n".encode()
     for start in range(0, len(report["params"]), _ROWS_A_BLOCK):
         *cells, last = (_in_csv(name, column, start) for name, column in report.items())
-        lines = joined([*cells, joined([last, "\n"])], ",")
+        lines = joined([*cells, f"{last}\n" if isinstance(last, str) else joined([last, "\n"])], ",")
         yield lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()].to_pybytes()
 
 
@@ -42,11 +42,11 @@ def to_parquet(report: Report) -> bytes:
     return file.getvalue()
 
 
-def _in_csv(name: str, column: pa.Array | str, start: int) -> pa.Array | pa.Scalar:
+def _in_csv(name: str, column: pa.Array | str, start: int) -> pa.Array | str:
     if isinstance(column, str):
-        return _escaped(texts([column]))[0]
+        return _escaped(texts([column]))[0].as_py()
     cells = column.slice(start, _ROWS_A_BLOCK)
-    return cells if name in _FIGURES else by_distinct(cells, _escaped)
+    return cells if name in (*_FIGURES, "run_uuid") else by_distinct(cells, _escaped)
 
 
 def _escaped(cells: pa.Array) -> pa.Array:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,9 +25,9 @@ def with_computed(entry: Entry, parameters: Mapping[str, Any]) -> Entry:
             keys[name] = Experiment(raw, Context({}, Limits()))[name]
         except ValueError as error:
             if not entry.failure():  # else it only lacks its results
-                cause, _, hint = str(error).partition("; give it with --set")  # flags that this command lacks
-                remedy = "; define it with -P, or add --filter_params" + "".join(hint.partition(", or did")[1:])
-                raise InputError(f"{entry.place}: -P {cause}{remedy if hint else ''}") from None
+                # The planner's remedy has flags that this command lacks.
+                cause = re.sub("give it with --set .* or --defaults", "add it with -P", str(error))
+                raise InputError(f"{entry.place}: -P {cause}") from None
     return replace(entry, keys=keys)
 
 

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,10 +11,10 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nightbench.arrays import by_distinct, each_changed, joined, text, texts
+from nightbench.arrays import by_distinct, constant, each_changed, joined, texts
 from nightbench.errors import InputError
 from nightbench.names import digest
-from nightbench.readers.cells import read_times, scalar
+from nightbench.readers.cells import number, read_times, scalar
 from nightbench.readers.columns import Columns, read_columns
 from nightbench.readers.formats.triton_csv import params_fault, surplus
 from nightbench.readers.paths import find_sources
@@ -27,8 +26,8 @@ from nightbench.schemas.params import canonical
 
 log = logging.getLogger(__name__)
 
-_WHOLE = r"^(0|-?[1-9]\d{0,14})(?:\.0*)?$"
-_AS_PYTHON_SPELLS_IT = r"^(?:[1-9]\d*\.|0\.0{0,3}[1-9])\d*$"  # Arrow has other rules for `.0` and for exponents
+_MOST_EXACT = 2**53
+_PLAIN = 1e-4, 1e10  # outside it, Arrow and Python differ on when a float gets an exponent
 _ISO_TIME = r"^\d{4}-\d\d-\d\d(?:[ T]\d\d:[\d:.]+(?:Z|[+-][\d:]+)?)?$"
 _STAMP = "%Y-%m-%d %H:%M:%S.%f"
 
@@ -90,17 +89,28 @@ def tag(source: Source, request: Request) -> Report:
 def _params(columns: Columns, request: Request) -> pa.Array:
     parts: list[pa.Array | str] = []
     for name in request.params:
-        values = partial(_json_values, columns, name, request.mask and name == request.params[-1])
-        parts += [f"{', ' if parts else '{'}{json.dumps(name)}: ", by_distinct(columns.cells[name], values)]
+        is_mask = request.mask and name == request.params[-1]
+        whole = None if is_mask else _whole_numbers(columns, name)
+        values = whole or by_distinct(columns.cells[name], partial(_json_values, columns, name, is_mask))
+        parts += [f"{', ' if parts else '{'}{json.dumps(name)}: ", values]
     return joined([*parts, "}"])
 
 
+def _whole_numbers(columns: Columns, name: str) -> pa.Array | None:
+    """Nearly all parameters are, and each row may have its own, so this spares them Python."""
+    cells = columns.cells[name]
+    if columns.decimal == "." and number(cells[0].as_py()) is not None:
+        with suppress(pa.ArrowInvalid):
+            values = cells.cast(pa.float64())
+            if pc.max(pc.abs(values)).as_py() < _MOST_EXACT:
+                return values.cast(pa.int64()).cast(cells.type)
+    return None
+
+
 def _json_values(columns: Columns, name: str, is_mask: bool, cells: pa.Array) -> pa.Array:
-    if columns.decimal == "." and not is_mask and pc.all(pc.match_substring_regex(cells, _WHOLE)).as_py():
-        return pc.replace_substring_regex(cells, _WHOLE, r"\1")  # nearly all are, and each row may have its own
     values = []
     for cell in cells.to_pylist():
-        value = scalar(cell, columns.decimal)
+        value = scalar(cell.strip(), columns.decimal)
         if fault := params_fault({name: value}):
             raise InputError(f"{columns.place(name, cell)}: {fault}; mend the row, or take it out")
         values.append(json.dumps(_mask(cell, columns.decimal) if is_mask else canonical(value)))
@@ -109,26 +119,26 @@ def _json_values(columns: Columns, name: str, is_mask: bool, cells: pa.Array) ->
 
 def _mask(cell: str, decimal: str) -> object:
     """The original casts every parameter but this one."""
-    return {"true": True, "false": False}.get(cell.lower(), scalar(cell, decimal))
+    return {"true": True, "false": False}.get(cell.strip().lower(), scalar(cell.strip(), decimal))
 
 
 def _figures(columns: Columns, name: str, is_rate: bool) -> pa.Array:
     """As pandas writes them: whole numbers only if all are, else each as Python spells a float."""
-    cells = columns.cells[name]
-    values = cells.cast(pa.float64())
+    values = columns.numbers[name]
     if is_rate:
         _warn_of_unmeasured(columns, name, values)
-    if re.fullmatch(r"-?\d+", cells[0].as_py()):
-        with suppress(pa.ArrowInvalid):
-            return cells.cast(pa.int64()).cast(cells.type)
-    spelled = values.cast(cells.type)
-    is_odd = pc.invert(pc.match_substring_regex(spelled, _AS_PYTHON_SPELLS_IT))
+    spelled = values.cast(pa.large_string())
+    if values.type == pa.int64():
+        return spelled
+    least, most = map(constant, _PLAIN)
+    is_plain = pc.and_(pc.greater_equal(values, least), pc.less(values, most))
+    is_odd = pc.or_(pc.invert(is_plain), pc.equal(values, pc.floor(values)))  # Arrow leaves out `.0`
     respelled = each_changed(spelled.filter(is_odd), lambda cell: "" if "nan" in cell else repr(float(cell)))
     return pc.replace_with_mask(spelled, is_odd, respelled)
 
 
 def _warn_of_unmeasured(columns: Columns, name: str, values: pa.Array) -> None:
-    is_good = pc.and_(pc.is_finite(values), pc.greater(values, text("0").cast(values.type)))
+    is_good = pc.and_(pc.is_finite(values), pc.greater(values, constant(0, values.type)))
     if lines := columns.lines.filter(pc.invert(is_good)):
         log.warning(
             "%s, line %s: '%s' is empty, infinite or not above 0 (%s in all). The report keeps such rows; "
