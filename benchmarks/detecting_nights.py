@@ -45,7 +45,8 @@ def play(series: Sequence[np.ndarray], rng: np.random.Generator, shared: float) 
     for values in series:
         cuts, step = list[int](), step_of(values)
         for night in range(LEAST_HISTORY, len(values)):
-            quiet, stepped = examine([Night(values[:night], values[night] * each, cuts) for each in (1, step)])
+            history = values[:night].tolist()
+            quiet, stepped = examine([Night(history, values[night] * each, cuts) for each in (1, step)])
             for pool in pools_of(values, night, rng, shared):
                 moved, count = settle(quiet, pool)
                 yield Outcome(night, settle(stepped, pool * step)[0] > 0, moved > 0, moved < 0, count)

@@ -13,19 +13,19 @@ Detector = Callable[[list[float]], list[int]]
 
 
 def otava() -> Detector:
-    from otava.analysis import compute_change_points
+    from otava.analysis import compute_change_points  # type: ignore[import-not-found]
 
     return lambda values: [int(change.index) for change in compute_change_points(values)[0]]
 
 
 def asv() -> Detector:
-    from asv.step_detect import detect_steps
+    from asv.step_detect import detect_steps  # type: ignore[import-not-found]
 
     return lambda values: [step[0] for step in detect_steps(values)[1:]]
 
 
 def ruptures() -> Detector:
-    from ruptures import KernelCPD
+    from ruptures import KernelCPD  # type: ignore[import-not-found]
 
     # PELT in C: the same search as `Pelt(model="rbf", jump=1)`, and far quicker.
     def detect(values: list[float]) -> list[int]:

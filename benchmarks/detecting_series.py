@@ -39,16 +39,16 @@ def windows(history: Path, length: int, count: int, rng: np.random.Generator) ->
 
 
 def deviation(logs: np.ndarray) -> float:
-    return 1.4826 * np.median(np.abs(logs - np.median(logs)))
+    return 1.4826 * float(np.median(np.abs(logs - np.median(logs))))
 
 
 def other_stretches(history: Path) -> Iterator[np.ndarray]:
     """Stable stretches that share no point with the labelled set. No detector has a say in which are stable."""
     whole = read_series(history / "gpu_history.csv.gz")
     for name, values in read_series(history / "injected/series.csv.gz").items():
-        source, start = name[:-1].rsplit("@", 1)  # as in cuda/kernel/rand@15a
+        source, first = name[:-1].rsplit("@", 1)  # as in cuda/kernel/rand@15a
         whole[source] = whole[source].copy()
-        whole[source][int(start) : int(start) + len(values)] = np.nan
+        whole[source][int(first) : int(first) + len(values)] = np.nan
     for values in whole.values():
         start = 0
         while (end := start + STRETCH + 2 * MARGIN) <= len(values):
@@ -61,7 +61,7 @@ def other_stretches(history: Path) -> Iterator[np.ndarray]:
 def _is_stable(logs: np.ndarray) -> bool:
     """Whether the medians of all ten runs in a row lie within 1%, or within two deviations of the noise."""
     medians = np.median(np.lib.stride_tricks.sliding_window_view(logs, SHORTEST), axis=1)
-    return np.ptp(medians) <= max(0.01, 2 * deviation(np.diff(logs)) / np.sqrt(2))
+    return bool(np.ptp(medians) <= max(0.01, 2 * deviation(np.diff(logs)) / np.sqrt(2)))
 
 
 # Each gives logarithms, in deviations of its core.
