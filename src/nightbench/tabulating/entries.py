@@ -9,9 +9,9 @@ from typing import Any
 from nightbench.errors import InputError
 from nightbench.matching import Query
 from nightbench.readers import Files
-from nightbench.readers.documents import load
+from nightbench.readers.documents import read_documents
 from nightbench.readers.formats import dlbs
-from nightbench.readers.found import Options
+from nightbench.readers.found import Found, Options
 from nightbench.readers.paths import find_sources
 from nightbench.readers.source import Source
 from nightbench.reports.text import counted
@@ -32,6 +32,10 @@ _DLBS_NAMES = {
     "exp.framework": "provider",
     "exp.device_title": "device",
 }
+
+
+class _Broken(InputError):
+    """The file is DLBS's, so no other reader is asked."""
 
 
 @dataclass(frozen=True)
@@ -92,9 +96,9 @@ def _dlbs_entries(path: str, inputs: Inputs, omissions: Omissions) -> list[Entry
                 else:
                     unread.append(f"{source.name}: not a DLBS {kind}")
             except InputError as error:
-                faults.append(str(error))
-        if entries or faults:
-            omissions.faults += faults
+                faults.append(error)
+        if entries or any(isinstance(fault, _Broken) for fault in faults):
+            omissions.faults += map(str, faults)
             omissions.passed_over += unread
             return entries
     return None
@@ -107,7 +111,7 @@ def _log(source: Source, ignore_errors: bool) -> list[Entry]:
     if not any(key.startswith(("exp.", "results.")) for key in (*keys, *broken)):
         return []
     for key, place in () if ignore_errors else broken.items():
-        raise InputError(f"{source.name}, {place}: the value of {key} is not JSON; mend it, or add --ignore_errors")
+        raise _Broken(f"{source.name}, {place}: the value of {key} is not JSON; mend it, or add --ignore_errors")
     if cut:
         log.warning("%s, %s has no end, so its last number may have been cut short", source.name, cut.place)
     return [Entry(source.name, keys)]
@@ -116,10 +120,14 @@ def _log(source: Source, ignore_errors: bool) -> list[Entry]:
 def _summary(source: Source) -> list[Entry]:
     if source.path.suffix.lower() != ".json" or not dlbs.is_like_summary(source):
         return []
-    try:
-        benchmarks = dlbs.benchmarks_in(load(source.text)) or []
-    except ValueError as error:
-        raise InputError(f"{source.name}: not valid JSON ({error}); was it cut short?") from None
+    benchmarks = []
+
+    def take(document: Any) -> Found | None:
+        benchmarks.extend(own := dlbs.benchmarks_in(document) or [])
+        return Found() if own else None
+
+    for broken in (read_documents(source, "DLBS", take) or Found()).records:
+        raise _Broken(f"{source.name}, {broken.place}: {broken.fault}")
     return [Entry(f"{source.name}, benchmark {at}", keys) for at, keys in enumerate(benchmarks, 1)]
 
 

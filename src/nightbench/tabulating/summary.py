@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from rich.cells import cell_len
+
 from nightbench.errors import InputError
 from nightbench.readers.cells import number
 from nightbench.reports.text import printable
@@ -78,7 +80,7 @@ def _networks(entries: Sequence[Entry]) -> Iterator[str]:
             seen[title, name].add(str(entry.keys[name]))
     for title, entry in zip(titles, entries, strict=True):
         own = [str(entry.keys[name]) for name in filter(entry.keys.get, _APART) if len(seen[title, name]) > 1]
-        yield "/".join([title, *own])
+        yield " ".join(printable("/".join([title, *own])).split())
 
 
 def cells_of(times: dict[Case, float], kind: str) -> list[Cell]:
@@ -113,16 +115,20 @@ def _by_row(cells: Sequence[Cell]) -> dict[tuple[str, str], dict[int, Cell]]:
 
 def as_text(cells: Sequence[Cell], kind: str) -> str:
     columns, rows = sorted({cell.column for cell in cells}), _by_row(cells)
-    widths = [max(least, *(len(names[at]) for names in rows)) for at, least in enumerate((20, 10))]
+    widths = [max(least, *(cell_len(names[at]) for names in rows)) for at, least in enumerate((20, 10))]
     widths += [10] * len(columns)
     header = ["Network", "Device" if kind == "exploration" else "Batch", *map(str, columns)]
     scaling = {} if kind == "exploration" else {"speedup": _SPEEDUP_TITLE, "efficiency": _EFFICIENCY_TITLES[kind]}
     tables = []
     for name, title in (_TITLES | scaling).items():
         lines = [header, *([*names, *(_shown(own.get(at), name) for at in columns)] for names, own in rows.items())]
-        padded = (" ".join(map(str.ljust, line, widths)).replace("\n", " ") for line in lines)
-        tables.append("\n".join([title, *map(printable, padded), "\n\n"]))
+        padded = (" ".join(map(_padded, line, widths)) for line in lines)
+        tables.append("\n".join([title, *padded, "\n\n"]))
     return "\n".join(tables)
+
+
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - cell_len(text))
 
 
 def _shown(cell: Cell | None, name: str) -> str:

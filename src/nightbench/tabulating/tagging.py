@@ -162,7 +162,7 @@ def _run_ids(columns: Columns, stamps: pa.Array | None, run: Sequence[str]) -> p
     """From what all providers of one repeat share, so that their reports can be joined."""
 
     def run_id(counter: str, first_row: int) -> str:
-        return digest([run, counter, stamps[first_row].as_py() if stamps else None], 32)
+        return digest([run, counter, stamps[first_row].as_py().replace("T", " ") if stamps else None], 32)
 
     if "run_counter" not in columns.cells:
         return run_id("", 0)

@@ -20,7 +20,9 @@ def value_of(entry: Entry, name: str) -> float:
     """A computed parameter is a number as text."""
     value = number(str(entry.keys[name]))
     if value is None or not math.isfinite(value):
-        raise InputError(f"{entry.place}: {name} is '{str(entry.keys[name])[:60]}', not a number; name another")
+        raise InputError(
+            f"{entry.place}: {name} is '{str(entry.keys[name])[:60]}', not a number; mend it, or name another parameter"
+        )
     return value
 
 
