@@ -277,6 +277,12 @@ def test_names_that_are_ambiguous_or_mistyped(cli, stored, file):
     assert [cli("compare", "tag:main", head).status for head in ("run:r2", "file:r2")] == [0, 1]
 
 
+def test_a_tag_is_not_held_against_itself(cli, stored):
+    stored("r1", "nightly", sampled(1))
+    answer = cli("compare", "nightly", "tag:nightly")
+    assert (answer.status, "both sides are the tag 'nightly'" in answer.err) == (2, True), answer.err
+
+
 def test_it_loads_neither_prefect_nor_great_expectations_and_makes_no_store(tmp_path):
     code = "import sys; from nightbench.cli import main; main(sys.argv[1:]); print(*sys.modules, file=sys.stderr)"
     command = [sys.executable, "-c", code, "compare", *[SAMPLES / "nvbench.json"] * 2]

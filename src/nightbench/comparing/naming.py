@@ -42,6 +42,8 @@ def read_sides(base: str, head: str | None, store: Store, options: Options) -> t
             raise InputError(f"'{base}' is not an A/B run; name a HEAD to hold against it")
         return both.of_variant(ARMS[0]), both.of_variant(ARMS[1])
     second = _name(head, known, store)
+    if first == second and first.kind == "tag":  # as a head it would stand for its last commit, and differ from itself
+        raise InputError(f"both sides are the tag '{first.text}'; name one of its runs as HEAD, or another tag")
     if "file" not in (first.kind, second.kind) and options != Options():
         raise InputError("--format, --set and their like say how to read files, and neither side is one")
     return _read(first, second, store, options), _read(second, first, store, options)
