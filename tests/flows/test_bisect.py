@@ -35,7 +35,7 @@ def litter(run_id):
 
 def test_the_one_slow_commit_of_64_is_named_through_noise_and_broken_builds(cli, repo, served, tmp_path):
     suite, subject = repo.suite(env={"NOISE": "0.03"}), "Tune <b>|tiles|</b> [x](y) \x1b[31m$(id)"
-    sources = {number: 10 if number < 41 else 13 for number in range(64)} | {15: "broken", 31: "broken", 47: "crash"}
+    sources = {number: 10 if number < 41 else 13 for number in range(64)} | {15: "broken", 20: "crash", 31: "broken"}
     for number, source in sources.items():
         repo.commit(source, subject if number == 41 else None)
     write(repo.path / "source", "unsaved")
@@ -50,11 +50,12 @@ def test_the_one_slow_commit_of_64_is_named_through_noise_and_broken_builds(cli,
     probes, folder = {repo.ids.index(each["commit"]["id"]): each for each in line["probes"]}, Path(line["folder"])
     assert (list(probes) == sorted(probes), len(probes) <= 13) == (True, True)
     assert (folder / probes[31]["log"]).read_text() == "source: syntax error\n"
-    assert "ValueError" in (folder / probes[47]["log"]).read_text()
+    assert answer.err.count(f"{repo.ids[31][:10]}: the set-up command") == 1
+    assert "ValueError" in (folder / probes[20]["log"]).read_text()
 
     rows, measured = cli("query", "--json").lines, repo.measured()
     assert {(row["role"], row["run_id"]) for row in rows} == {("bisect", "of-64")}
-    assert [row["environment"]["commit"] for row in rows] == [each for each in measured if each != repo.ids[47]]
+    assert [row["environment"]["commit"] for row in rows] == [each for each in measured if each != repo.ids[20]]
     summary = (folder / "summary.md").read_text()
     assert r"Tune &lt;b&gt;\|tiles\|&lt;/b&gt; \[x\](y) \$(id) (Test)" in summary.splitlines()[0]
     assert httpx.get(f"{served.address}/api/artifacts/bisect/latest").json()["data"].startswith(summary)

@@ -38,8 +38,9 @@ def search_commits(bisection: Bisection, builder: Builder, prober: Prober, say: 
 
     def measure(commits: Sequence[str]) -> list[float | None]:
         is_new = prober.used + len(commits) > len(record.samples)
+        unbuilt = {each.commit for each in record.samples if not each.is_built}  # each was said once
         samples = prober.take(commits)
-        if is_new:
+        if is_new and not unbuilt.issuperset(commits):
             say("; ".join(_shown(commit, samples, found.gauge) for commit in dict.fromkeys(commits)))
         if not (gauge := found.gauge):  # so far, any value shows that a commit works
             return [0 if each.values else None for each in samples]
