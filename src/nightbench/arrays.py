@@ -25,7 +25,7 @@ def constant(value: float, type: pa.DataType | None = None) -> pa.Scalar:
 
 def joined(parts: Iterable[pa.Array | str], separator: str = "") -> pa.Array:
     """Row by row. A `str` is the same in every row."""
-    columns = []
+    columns = list[pa.Array | pa.Scalar]()
     for is_constant, group in groupby(parts, key=lambda part: isinstance(part, str)):
         run = list(group)
         columns += [text(separator.join(run))] if is_constant else run

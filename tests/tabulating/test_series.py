@@ -121,3 +121,11 @@ def test_files_of_any_format_are_read(cli, tmp_path):
     path = write(tmp_path / "add.csv", "N,Triton (GB/s),Torch (GB/s)\n256,10.5,9\n512,20.5,18\n")
     flags = ("--xparam", "params.N", "--yparam", "results.bandwidth", "--series", '[{"provider": "triton"}]')
     assert data(cli("report", "series", path, *flags)) == [{"256": 10.5, "512": 20.5}]
+
+
+def test_a_sweep_from_0_over_many_powers_of_2_keeps_its_ticks_apart(cli, tmp_path, figures):
+    rows = "".join(f"{size},time,1\n" for size in (0, *(2**power for power in range(34))))
+    path = write(tmp_path / "sweep.csv", f"params.size,metric,value\n{rows}")
+    cli("report", "series", path, "--xparam", "params.size", "--yparam", "results.time", "--chart_file", "chart.png")
+    (panel,) = figures[0].axes
+    assert (panel.get_xscale(), list(panel.get_xticks())[:3]) == ("symlog", [0, 32, 2048])

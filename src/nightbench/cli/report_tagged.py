@@ -58,4 +58,7 @@ def _from_store(arguments: Namespace) -> Report:
     known = {name for params in {row["params"] for row in rows} for name in json.loads(params)}
     if unknown := [name for name in arguments.param_cols if name not in known]:
         raise InputError(f"--param_cols: no row has the parameter '{unknown[0]}'; {suggest(unknown[0], sorted(known))}")
-    return report_of(rows, {row["benchmark"]: arguments.param_cols for row in rows})
+    table = report_of(rows, {row["benchmark"]: arguments.param_cols for row in rows})
+    if not {row["metric"] for row in rows} & {"tflops", "bandwidth"}:
+        log.warning("No row has the metric tflops or bandwidth, so the figures may be empty; `query` shows the others")
+    return table

@@ -66,8 +66,10 @@ def _as_written(
     is_filled = [pc.is_valid(table[name]) for name in numbers] + [pc.not_equal(table[name], text("")) for name in words]
     kept = pc.indices_nonzero(reduce(pc.or_, is_filled))
     table = table.take(kept) if len(kept) < len(table) else table
-    cells = {name: table[name].combine_chunks() for name in words}
     figures = {name: _without_nulls(table[name].combine_chunks()) for name in numbers}
+    cells = {}
+    for name in dict.fromkeys(words):  # each is let go at once, so that the next can have its memory
+        cells[name], table = table[name].combine_chunks(), table.drop_columns(name)
     return Columns(source.name, cells, figures, pc.add(kept, constant(2, kept.type)))
 
 

@@ -7,7 +7,7 @@ from statistics import median
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex, to_rgb
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator
@@ -50,7 +50,9 @@ def draw(curves: Sequence[Curve]) -> Figure:
         for at, (title, case) in enumerate(zip(titles, cases, strict=True)):
             _draw_case(body.add_subplot(grid[at]), title, case, own)
         handles = [Line2D([], [], color=each.colour, marker=each.marker) for each in own.values()]
-        names = [f" {wrapped(name or 'measured', 30)}" for name in own]  # matplotlib hides a leading underscore
+        names = [
+            f" {wrapped(name or ('no provider' if len(own) > 1 else 'measured'), 30)}" for name in own
+        ]  # matplotlib hides a leading underscore
         handles.append(Line2D([], [], color="#666666", linestyle="--", linewidth=0.9))
         body.legend(handles, [*names, " ideal, from the fewest GPUs"], loc="outside upper left", ncols=4, frameon=False)
     return chart
@@ -66,7 +68,7 @@ def _draw_case(panel: Axes, title: str, curves: Sequence[Curve], own: Mapping[st
     shares = defaultdict(list)
     for curve in curves:
         colour, marker, _ = own[curve.family.provider]
-        ink = to_hex(tuple(0.7 * part for part in to_rgb(colour)))  # small text needs more contrast than a line
+        ink = [0.7 * part for part in to_rgb(colour)]  # small text needs more contrast than a line
         ideals = {point.gpus: point.ideal for point in curve.points}
         rates = {gpus: median(point.rate for point in curve.points if point.gpus == gpus) for gpus in ideals}
         panel.plot(list(ideals), list(ideals.values()), color=colour, linestyle="--", linewidth=0.9)
@@ -85,6 +87,6 @@ def _draw_case(panel: Axes, title: str, curves: Sequence[Curve], own: Mapping[st
     label_axes(panel, counts, title, "GPUs", wrapped(curves[0].measure + unit, 32))
     for gpus in panel.get_xticks():
         # Stacked below the lowest mark, in the order of the lines, so that they never cover each other.
-        for order, (_, share, colour) in enumerate(ranked := sorted(shares[gpus], reverse=True)):
+        for order, (_, share, ink) in enumerate(ranked := sorted(shares[gpus], reverse=True)):
             place, offset = (gpus, ranked[-1][0]), (2, -14 - 10 * order)
-            panel.annotate(f"{share:.0%}", place, offset, textcoords="offset points", color=colour, fontsize=8)
+            panel.annotate(f"{share:.0%}", place, offset, textcoords="offset points", color=ink, fontsize=8)

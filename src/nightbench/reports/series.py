@@ -20,6 +20,8 @@ from nightbench.reports.text import figure
 _LEGEND_COLUMNS = 2
 _MOST_TICKS = 12
 _MOST_NAMES = 60  # on the x axis of lines
+_AXIS_CHARACTERS = 90
+_LEAST_FOR_LOG = 1000  # times from the least value to the greatest
 _BAR_INCHES = 0.19
 
 
@@ -76,24 +78,36 @@ def _lines(panel: Axes, plot: Plot) -> list[Artist]:
     for trace, style in zip(plot.traces, _styles(plot.traces), strict=True):
         x, y = [places[each] for each in trace.points], list(trace.points.values())
         handles += panel.plot(x, y, color=style.colour, marker=style.marker, markersize=4, linewidth=1.2)
-    # Sizes that double crowd the left of a linear axis.
-    if plot.sizes and plot.sizes[0] > 0 and plot.sizes[(len(plot.sizes) - 1) // 2] <= plot.sizes[-1] / 4:
-        panel.set_xscale("log", base=2)
-        panel.xaxis.set_minor_locator(NullLocator())
-    if not plot.sizes:
-        shown = plot.xs[:: math.ceil(len(plot.xs) / _MOST_NAMES)]
-        is_crowded = len(shown) * max(map(len, shown)) > 80
-        panel.set_xticks([places[x] for x in shown], [wrapped(x, 30) for x in shown], rotation=90 * is_crowded)
+    if plot.sizes:
+        _mark_sizes(panel, plot.sizes)
     else:
-        if len(plot.sizes) <= _MOST_TICKS:
-            panel.set_xticks(plot.sizes)
-        panel.xaxis.set_major_formatter(FuncFormatter(_tick))
-    if panel.dataLim.y0 >= 0:
-        panel.set_ylim(0, 1.06 * panel.dataLim.y1 or 1)
+        shown = plot.xs[:: math.ceil(len(plot.xs) / _MOST_NAMES)]
+        is_crowded = len(shown) * max(map(len, shown)) > _AXIS_CHARACTERS
+        panel.set_xticks([places[x] for x in shown], [wrapped(x, 30) for x in shown], rotation=90 * is_crowded)
+    least, most = panel.dataLim.intervaly
+    if 0 < least < most / _LEAST_FOR_LOG:
+        panel.set_yscale("log")
+    elif least >= 0:
+        panel.set_ylim(0, 1.06 * most or 1)
     panel.yaxis.set_major_formatter(FuncFormatter(_tick))
     panel.set(xlabel=wrapped(plot.x_title, 100), ylabel=wrapped(plot.y_title, 50))
     panel.grid(color="#e5e5e5")
     return handles
+
+
+def _mark_sizes(panel: Axes, sizes: Sequence[float]) -> None:
+    room = max(2, _AXIS_CHARACTERS // (len(_tick(sizes[-1], None)) + 2))
+    # Sizes that double crowd the left of a linear axis. A sweep of them may begin with 0.
+    is_doubling = sizes[0] >= 0 and 0 < sizes[(len(sizes) - 1) // 2] <= sizes[-1] / 4
+    if is_doubling and sizes[0]:
+        panel.set_xscale("log", base=2)
+    elif is_doubling:
+        panel.set_xscale("symlog", base=2, linthresh=min(filter(None, sizes)), linscale=0.5)
+        panel.set_xlim(-min(filter(None, sizes)) / 2, sizes[-1] * 1.5)
+    if is_doubling or len(sizes) <= _MOST_TICKS:
+        panel.set_xticks(sizes[:: math.ceil(len(sizes) / room)])
+    panel.xaxis.set_minor_locator(NullLocator())
+    panel.xaxis.set_major_formatter(FuncFormatter(_tick))
 
 
 def _bars(panel: Axes, plot: Plot, xs: Sequence[str]) -> list[Artist]:

@@ -12,7 +12,7 @@ from nightbench.runner.facts import INTEL_FACTS
 
 COLUMNS = ("params", "tflops", "hbm_gbs", "run_uuid", "datetime", "benchmark", "compiler", "tag", *INTEL_FACTS)
 _FIGURES = ("tflops", "hbm_gbs", "tflops_min", "tflops_max", "hbm_gbs_min", "hbm_gbs_max", "cv")
-_ROWS_A_BLOCK = 2**15
+_ROWS_A_BLOCK = 2**13
 
 Report = Mapping[str, pa.Array | str]  # each column's cells as text; a `str` is the same in every row
 
@@ -46,11 +46,15 @@ def _in_csv(name: str, column: pa.Array | str, start: int) -> pa.Array | str:
     if isinstance(column, str):
         return _escaped(texts([column]))[0].as_py()
     cells = column.slice(start, _ROWS_A_BLOCK)
-    return cells if name in (*_FIGURES, "run_uuid") else by_distinct(cells, _escaped)
+    if name in (*_FIGURES, "run_uuid"):
+        return cells
+    # Each row may have parameters of its own, and then it is no use to look for repeats.
+    return _escaped(cells) if name == "params" else by_distinct(cells, _escaped)
 
 
 def _escaped(cells: pa.Array) -> pa.Array:
     if any(in_spreadsheet(first) != first for first in pc.utf8_slice_codeunits(cells, 0, 1).unique().to_pylist()):
         cells = each_changed(cells, in_spreadsheet)
     quoted = joined(['"', pc.replace_substring(cells, '"', '""'), '"'])
-    return pc.if_else(pc.match_substring_regex(cells, '[",\r\n]'), quoted, cells)
+    needs_quotes = pc.match_substring_regex(cells, '[",\r\n]')
+    return pc.if_else(needs_quotes, quoted, cells) if needs_quotes.false_count else quoted
