@@ -16,9 +16,10 @@ import pandas as pd
 from scipy.stats import ttest_ind
 
 from nightbench.comparing.holding import compare_sides
-from nightbench.comparing.sides import Point, Side
+from nightbench.comparing.sides import Side
 from nightbench.schemas.measurement import Row
 from nightbench.schemas.verdicts import Series
+from nightbench.store.recent import Point
 
 SLOWDOWNS, ONE_IN, MOST_FAILED = (1.1, 1.3, 2), 10, 0.05
 SLOWED = 320  # series, over all trials of one slowdown

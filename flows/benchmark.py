@@ -21,6 +21,7 @@ from nightbench.suite.overrides import from_text
 from nightbench.supervising.claiming import UnderWay, sole_flow
 from nightbench.tasks.alert import check_block, raise_alerts, tell, tell_of_failure
 from nightbench.tasks.dashboard import refresh_dashboard
+from nightbench.tasks.index import index_store
 from nightbench.tasks.judge import confirm_suspects, explain_verdicts, judge_rows
 from nightbench.tasks.parse import parse_results
 from nightbench.tasks.plan import plan_suite
@@ -129,6 +130,7 @@ def _night(request: Request, store: Store, block: str | None, caller: Caller) ->
                 plan.run_id, store.url(run_folder(plan.run_id)), report, plan.tag == plan.baseline
             )
         tell(plan, report, alerts, store, block)
+        index_store(store)
         if caller.published.keeps_alerts:
             refresh_dashboard(plan, store)
     return caller.published

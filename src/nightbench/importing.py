@@ -21,6 +21,7 @@ from nightbench.store import changing
 from nightbench.store.batches import Batch, new_batch
 from nightbench.store.devices import load_devices
 from nightbench.store.files import Store, StoreError, run_folder
+from nightbench.store.indexing import keep_up
 from nightbench.store.ledger import Ledger
 from nightbench.store.runs import rejected_file
 from nightbench.validation import annotate, faults
@@ -59,12 +60,15 @@ class Imported:
 
 def ingest(store: Store, files: Files, replace: bool) -> Iterator[Imported]:
     """A bad file is reported, and the rest go in. A fault of the store ends it all, since each file would meet it."""
-    importer = _Importer(store, files.options, replace)
+    importer, has_stored = _Importer(store, files.options, replace), False
     for group in _groups(files):
         reasons = _faults([each.rows if isinstance(each, Reading) else [] for _, each in group], importer.devices)
         with importer.turn() if any(isinstance(each, Reading) for _, each in group) else contextlib.nullcontext():
             done = [importer.take(source, reading, bad) for (source, reading), bad in zip(group, reasons, strict=True)]
         yield from done  # only now are they in the store
+        has_stored |= any(each.stored for each in done)
+    if has_stored:
+        keep_up(store)
 
 
 def without_secrets(files: Files) -> Iterator[tuple[str, Reading | InputError]]:

@@ -24,6 +24,7 @@ from nightbench.store.batches import list_batches
 from nightbench.store.devices import load_devices
 from nightbench.store.files import Store
 from nightbench.store.runs import load_outcomes, load_plan, save_plan
+from nightbench.store.snapshot import stored_run_ids
 from nightbench.suite.cases import pack
 from nightbench.suite.loading import SuiteFile
 
@@ -54,7 +55,9 @@ def plan_run(request: Request, store: Store) -> Plan:
         raise InputError(
             f"the device '{request.device}' is not known; {suggest(str(request.device), get_args(Device))}"
         )
-    load_devices(store)  # a mistake there should not wait until the jobs have run
+    # A mistake in its settings, or a newer format, should not wait until the jobs have run.
+    load_devices(store)
+    stored_run_ids(store)
     if stored := load_plan(store, request.run_id):
         had_rows = any(outcome.status == "ok" for outcome in load_outcomes(store, request.run_id))
         if had_rows and not list_batches(store, request.run_id):

@@ -17,7 +17,7 @@ from services import require
 from support import ROOT, wait_for, write
 
 STAGES = {"plan", "sweep", "submit", "poll", "parse", "validate", "report", "publish"}
-STAGES |= {"judge", "confirm", "explain", "alert", "notify"}
+STAGES |= {"judge", "confirm", "explain", "alert", "notify", "index"}
 
 
 @pytest.fixture

@@ -17,11 +17,21 @@ class _ToStderr(logging.Handler):
         print(printable(scrub(record.getMessage())), file=sys.stderr)
 
 
+class _NoPandas:
+    """pyarrow would load it only to ask whether a list is a Series, which takes a third of a query's time."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     log = logging.getLogger("nightbench")
     log.handlers, log.propagate = [_ToStderr()], False
     log.setLevel(logging.INFO)
+    if argv is None and arguments.command == "query" and not arguments.sql:
+        sys.meta_path.insert(0, _NoPandas())
     module = importlib.import_module(f"nightbench.cli.{arguments.module}")
     try:
         status: int = getattr(module, arguments.command)(arguments)

@@ -68,6 +68,8 @@ def build_parser() -> argparse.ArgumentParser:
     retract = command("retract", "history", "take a run out of the history; nothing is deleted")
     retract.add_argument("run_id", metavar="RUN")
 
+    command("index", "history", "check the index against the history, and bring it up to date")
+
     query = command("query", "history", "read the history")
     add_where(query)
     query.add_argument("--sql", help="a DuckDB query on the table `measurements`")

@@ -1,32 +1,62 @@
-"""`query` and `retract`."""
+"""`query`, `retract` and `index`."""
 
 import json
 import logging
 from argparse import Namespace
 
 from nightbench.cli.output import print_measurements, print_table, say
+from nightbench.errors import InputError
+from nightbench.reports.text import counted
 from nightbench.schemas.measurement import to_json, to_rows
 from nightbench.store import batches
 from nightbench.store.files import Store
-from nightbench.store.query import query as run_query
+from nightbench.store.indexing import update_index
+from nightbench.store.query import pieces
+from nightbench.store.snapshot import reading
 
 log = logging.getLogger(__name__)
 
 
 def query(arguments: Namespace) -> int:
     store = Store(arguments.store)
-    table = run_query(store, arguments.where, arguments.sql)
-    rows = to_rows(table)
-    if not arguments.sql:
-        print_measurements(rows, arguments.json)
-    elif arguments.json:
-        for row in rows:
-            print(to_json(row))
-    else:
-        print_table(table.column_names, [["" if cell is None else str(cell) for cell in row.values()] for row in rows])
-    if not rows:
+    if not (_print_answer if arguments.sql else _print_rows)(store, arguments):
         log.warning("No rows in %s%s", store.url(), " match" if arguments.where or arguments.sql else "")
     return 0
+
+
+def _print_rows(store: Store, arguments: Namespace) -> int:
+    count = 0
+    for table in pieces(store, arguments.where, samples=arguments.json):
+        print_measurements(to_rows(table if arguments.json else table.drop_columns("environment")), arguments.json)
+        count += len(table)
+    return count
+
+
+def _print_answer(store: Store, arguments: Namespace) -> int:
+    from nightbench.store.sql import answer  # here, since DuckDB takes long to load
+
+    count = 0
+    for table in answer(store, arguments.where, arguments.sql):
+        count += len(rows := to_rows(table))
+        if arguments.json:
+            for row in rows:
+                print(to_json(row))
+        else:
+            print_table(table.column_names, [["" if it is None else str(it) for it in row.values()] for row in rows])
+    return count
+
+
+def index(arguments: Namespace) -> int:
+    store = Store(arguments.store)
+    if not store.names_in("measurements"):
+        raise InputError(f"{store.url()} has no measurements; name the store with --store")
+    update_index(store, thorough=True)
+    found = reading(store, lambda snapshot: snapshot)
+    if arguments.json:
+        print(json.dumps({"batches": len(found.batches), "packs": len(found.parts), "damaged": found.damaged}))
+    else:
+        say(f"The index has {len(found.batches):,} of the store's batches, in {counted(len(found.parts), 'pack')}")
+    return 3 if found.damaged else 0
 
 
 def retract(arguments: Namespace) -> int:

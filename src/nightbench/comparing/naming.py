@@ -15,6 +15,7 @@ from nightbench.readers.found import Options
 from nightbench.redaction import scrub
 from nightbench.schemas import units
 from nightbench.schemas.measurement import Rejection, Row
+from nightbench.store.aliases import Aliases, load_aliases
 from nightbench.store.files import Store
 from nightbench.store.runs import has_plan
 
@@ -97,11 +98,11 @@ def _read(name: Name, other: Name, store: Store, options: Options) -> Side:
         is_own_baseline = other.kind == "run" and other.variant == name.variant
         side = read_tag(store, name.text, other.text if is_own_baseline else "")
     else:
-        side = _read_files(name.text, options)
+        side = _read_files(name.text, options, Aliases() if other.kind == "file" else load_aliases(store))
     return side if name.variant is None else side.of_variant(name.variant)
 
 
-def _read_files(path: str, options: Options) -> Side:
+def _read_files(path: str, options: Options, aliases: Aliases) -> Side:
     rows, faults, notices = list[Row](), list[str](), list[str]()
     for source, reading in without_secrets(Files([path], options)):
         if isinstance(reading, InputError):
@@ -116,7 +117,7 @@ def _read_files(path: str, options: Options) -> Side:
     more = [f"{len(faults) - _MOST_REASONS:,} more were set aside"] * (len(faults) > _MOST_REASONS)
     for line in (*(f"{path}: {each}" for each in dict.fromkeys(notices)), *faults[:_MOST_REASONS], *more):
         log.warning("%s", line)
-    return replace(side_of(scrub(path), rows), is_whole=not faults)
+    return replace(side_of(scrub(path), aliases.of_rows(rows)), is_whole=not faults)
 
 
 def _is_possible(row: Row) -> bool:

@@ -9,9 +9,11 @@ from nightbench.analysis.comparison import LEAST_HISTORY, Contrast, Sample
 from nightbench.analysis.gate import Pair
 from nightbench.analysis.levels import find_steps
 from nightbench.comparing.repeats import by_repeat, sample_of, timed
-from nightbench.comparing.sides import Point, Side, in_unit, point_of
+from nightbench.comparing.sides import Side, point_of
 from nightbench.schemas.measurement import Row
 from nightbench.schemas.verdicts import Series
+from nightbench.store.history import in_unit
+from nightbench.store.recent import Point
 
 # Takes series, and the runs to leave out.
 Histories = Callable[[Collection[Series], Collection[str]], Mapping[Series, list[Point]]]

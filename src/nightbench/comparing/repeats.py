@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from statistics import fmean, median, quantiles, stdev
 
 from nightbench.analysis.comparison import Sample
-from nightbench.comparing.sides import Side, in_unit
+from nightbench.comparing.sides import Side
 from nightbench.schemas.measurement import Row
 from nightbench.schemas.verdicts import Series
+from nightbench.store.history import in_unit
 
 _FEWEST_SAMPLES, _FEWEST_FOR_QUARTILES = 3, 10
 _QUARTILES_APART = 1.349  # standard deviations

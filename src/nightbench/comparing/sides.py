@@ -4,22 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
-from typing import NamedTuple
 
 from nightbench.errors import InputError, suggest
-from nightbench.schemas import units
 from nightbench.schemas.measurement import Row
 from nightbench.schemas.verdicts import Series
+from nightbench.store.history import in_unit
+from nightbench.store.recent import Point
 
 ARMS = ("base", "head")  # the variants of an A/B run
-
-
-class Point(NamedTuple):
-    run_id: str
-    value: float
-    unit: str | None
-    repeats: int
-    commit: str | None
 
 
 @dataclass(frozen=True)
@@ -59,7 +51,3 @@ def point_of(rows: Sequence[Row]) -> Point:
     values = [value for row in rows if (value := in_unit(row["value"], row["unit"], first["unit"])) is not None]
     repeats = len({(row["role"], row["repeat"]) for row in rows})
     return Point(first["run_id"], median(values), first["unit"], repeats, first["environment"].get("commit"))
-
-
-def in_unit(value: float, unit: str | None, target: str | None) -> float | None:
-    return value if unit == target else units.convert(value, unit, target or "")

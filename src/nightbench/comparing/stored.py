@@ -1,19 +1,22 @@
 """Runs, tags and histories from the store."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from nightbench.comparing.sides import Point, Side, side_of
+from nightbench.comparing.sides import Side, side_of
 from nightbench.errors import InputError
-from nightbench.schemas.measurement import SERIES, Row, to_rows
 from nightbench.schemas.verdicts import Series
+from nightbench.store.aliases import load_aliases
 from nightbench.store.batches import list_batches, read_rows
 from nightbench.store.files import Store
+from nightbench.store.history import read_tags
+from nightbench.store.points import Strand
+from nightbench.store.recent import Point, latest_rows, recent_points
+from nightbench.store.snapshot import reading, stored_run_ids
 
 _MOST_RUNS = 60  # of a series; older noise is another machine's
 _FORGOTTEN_AFTER = timedelta(days=7)
-_SERIES = ", ".join(SERIES)
 
 
 @dataclass(frozen=True)
@@ -23,14 +26,11 @@ class Names:
 
 
 def names_in(store: Store) -> Names:
-    if not store.names_in("measurements"):
-        return Names()
-    rows = _ask(store, "SELECT DISTINCT run_id, tag, role FROM measurements")
-    return Names({row["run_id"] for row in rows}, {row["tag"] for row in rows if row["role"] == "primary"})
+    return Names(stored_run_ids(store), read_tags(store))
 
 
 def read_run(store: Store, run_id: str) -> Side:
-    rows = read_rows(store, list_batches(store, run_id))
+    rows = load_aliases(store).of_rows(read_rows(store, list_batches(store, run_id)))
     if not (measured := [row for row in rows if row["role"] != "bisect"]):
         raise InputError(f"the run '{run_id}' is a search through many commits; compare two with `nightbench ab`")
     return side_of(run_id, measured)
@@ -38,15 +38,9 @@ def read_run(store: Store, run_id: str) -> Side:
 
 def read_tag(store: Store, tag: str, without: str = "") -> Side:
     """`without` is the run that the tag is held against, which must not be its own baseline."""
-    own = f"tag = {_quoted(tag)} AND run_id <> {_quoted(without)}"
-    rows = _ask(
-        store,
-        f"""FROM measurements WHERE {own} AND role IN ('primary', 'confirm')
-        QUALIFY dense_rank() OVER (PARTITION BY {_SERIES} ORDER BY time DESC, run_id DESC) = 1""",
-    )
-    if not rows:
+    if not (rows := reading(store, lambda snapshot: latest_rows(snapshot, tag, [without]))):
         raise InputError(f"the tag '{tag}' has no run but '{without}', so there is nothing to hold that against")
-    side, histories = side_of(tag, rows), _histories(store, own)
+    side, histories = side_of(tag, rows), _histories(store, lambda strand: strand.tag == tag, [without])
     earlier = {
         series: [point for point in histories.get(series, []) if point.run_id != latest[0]["run_id"]]
         for series, latest in side.latest.items()
@@ -56,24 +50,13 @@ def read_tag(store: Store, tag: str, without: str = "") -> Side:
 
 def read_histories(store: Store, series: Collection[Series], without: Collection[str]) -> dict[Series, list[Point]]:
     """Each under the tag that has the most of it: a pull request's runs differ by more than noise."""
-    if not series or not store.names_in("measurements"):
-        return {}
-    benchmarks = _listed({each.benchmark for each in series})
-    return _histories(store, f"benchmark IN ({benchmarks}) AND run_id NOT IN ({_listed({'', *without})})")
+    return _histories(store, lambda strand: strand.series in series, without) if series else {}
 
 
-def _histories(store: Store, condition: str) -> dict[Series, list[Point]]:
-    lists = ", ".join(f'list("{name}" ORDER BY time, run_id) AS "{name}"' for name in Point._fields)
-    rows = _ask(
-        store,
-        f"""SELECT {_SERIES}, {lists} FROM (
-            SELECT {_SERIES}, tag, run_id, unit, max(time) AS time, median(value) AS value,
-                count(DISTINCT "repeat") AS repeats, any_value(environment['commit']) AS "commit"
-            FROM measurements WHERE role = 'primary' AND {condition} GROUP BY {_SERIES}, tag, run_id, unit
-            QUALIFY row_number() OVER (PARTITION BY {_SERIES}, tag ORDER BY max(time) DESC, run_id DESC) <= {_MOST_RUNS}
-        ) GROUP BY {_SERIES}, tag ORDER BY count(*), tag""",
-    )
-    return {Series.of(row): list(map(Point, *(row[name] for name in Point._fields))) for row in rows}
+def _histories(
+    store: Store, is_wanted: Callable[[Strand], bool], without: Collection[str]
+) -> dict[Series, list[Point]]:
+    return reading(store, lambda snapshot: recent_points(snapshot, is_wanted, without, _MOST_RUNS))
 
 
 def _retired(side: Side) -> frozenset[Series]:
@@ -88,17 +71,3 @@ def _retired(side: Side) -> frozenset[Series]:
         if row["time"] < by_benchmark[row["suite"], series[:3]]
         or row["time"] < by_suite[row["suite"], series[:2]] - _FORGOTTEN_AFTER
     )
-
-
-def _ask(store: Store, sql: str) -> list[Row]:
-    from nightbench.store.query import query  # DuckDB takes long to load, and two files do not need it
-
-    return to_rows(query(store, sql=sql))
-
-
-def _quoted(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-def _listed(texts: Iterable[str]) -> str:
-    return ", ".join(map(_quoted, texts))

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
+from operator import attrgetter
 from typing import TypeVar
 
 from nightbench.analysis.tonight import LEAST_HISTORY
@@ -15,10 +16,11 @@ from nightbench.judging.stored import judged_now
 from nightbench.names import file_name
 from nightbench.schemas.plan import Outcome, Plan
 from nightbench.schemas.verdicts import Alert, Judged, Judgement, Series
-from nightbench.store.batches import stored_runs
+from nightbench.store.batches import damage_of, stored_runs
 from nightbench.store.files import Store, StoreError
-from nightbench.store.history import History, Run, read_history, read_run_ids
+from nightbench.store.history import History, Run, read_all_runs, read_history
 from nightbench.store.runs import load_judgement, load_outcomes, load_plan
+from nightbench.store.snapshot import reading
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -27,6 +29,7 @@ MOST_PULL_REQUESTS = 20
 _MOST_DETAILED = 30  # of a tag's newest runs, whose cases are read
 SAME_NIGHT = timedelta(hours=12)
 _RETIRED = timedelta(days=30)  # a suite that is so far behind the others is no longer expected
+_order = attrgetter("order")
 
 
 @dataclass
@@ -67,7 +70,7 @@ class Gathered:
 
 
 def gather(store: Store, front: str | None, least: float | None) -> Gathered:
-    found, ids = Gathered(folders=set(map(posixpath.basename, store.names_in("runs")))), read_run_ids(store)
+    found, ids = Gathered(folders=set(map(posixpath.basename, store.names_in("runs")))), read_all_runs(store)
     empty = defaultdict(list)
     for plan in _without_rows(store, found):
         empty[plan.tag].append(Run(plan.run_id, plan.time, plan.suite))
@@ -78,9 +81,10 @@ def gather(store: Store, front: str | None, least: float | None) -> Gathered:
     old = [name for name in names[1:] if _is_pull(name)][MOST_PULL_REQUESTS:]
     found.left_out = len(old)
     for name in (each for each in names if each not in old):
-        history = read_history(store, name, among=ids[name]) if name in ids else History(name, [], {})
+        history = read_history(store, name) if name in ids else History(name, [], {})
         found.tags.append(tag := Tag(history, empty[name]))
         _fill(store, found, tag, least)
+    found.faults += [damage_of(store, name) for name in reading(store, lambda snapshot: snapshot.damaged)]
     return found
 
 
@@ -88,7 +92,7 @@ def _is_pull(tag: str) -> bool:
     return tag.startswith("pr-")
 
 
-def _weight(tag: str, ids: dict[str, list[str]]) -> int:
+def _weight(tag: str, ids: dict[str, list[Run]]) -> int:
     """Pull requests keep their order, the newest first."""
     return 0 if _is_pull(tag) else len(ids.get(tag, ()))
 
@@ -138,7 +142,3 @@ def _latest_nights(tag: Tag) -> list[list[Run]]:
             nights.add((run,))
     ordered = sorted(nights, key=lambda night: _order(night[-1]), reverse=True)
     return [list(night) for night in ordered if ordered[0][-1].time - night[-1].time < _RETIRED]
-
-
-def _order(run: Run) -> tuple[object, ...]:
-    return run.time, run.id

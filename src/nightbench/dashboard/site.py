@@ -19,7 +19,7 @@ from nightbench.dashboard.scaling import scalings
 from nightbench.reports.palette import colour_of
 from nightbench.reports.text import counted, printable
 from nightbench.schemas.devices import Devices
-from nightbench.store.details import read_points
+from nightbench.store.details import read_details
 from nightbench.store.devices import load_devices
 from nightbench.store.files import Store
 
@@ -67,7 +67,7 @@ def build_site(store: Store, found: Gathered, links: Links, now: datetime) -> tu
 
 def _tag(store: Store, tag: Tag, devices: Devices, files: Files, links: Links) -> dict[str, object]:
     tag.history = history = catalogue.in_order_of_arrival(tag.history)
-    points = read_points(store, history) if history.tracks else None
+    points = read_details(store, history) if history.tracks else None
     content: dict[str, object] = {
         "series": catalogue.series_records(tag, points, files) if points else [],
         "alerts": catalogue.alert_records(tag),

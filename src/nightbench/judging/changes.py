@@ -30,7 +30,7 @@ def all_changes(store: Store, history: History, least: float | None = None) -> l
             for shift in shifts:
                 known[shift.series].append(shift)
     onsets: list[Onset] = []
-    found = find_steps([track.values.tolist() for track in tracks.values()], least)
+    found = find_steps([track.values for track in tracks.values()], least)
     for (series, track), steps in zip(tracks.items(), found, strict=True):
         moves = [(step.index, step.old, step.new) for step in steps]
         if moves or series in known:

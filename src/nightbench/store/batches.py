@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -14,10 +14,10 @@ from nightbench.schemas.measurement import FORMAT_VERSION, Row, to_rows, to_tabl
 from nightbench.store.changing import moves_out, sole_writer
 from nightbench.store.files import Store, StoreError
 from nightbench.store.medium import Entry
+from nightbench.store.ranges import Ranges, Unreadable, blaming
 
 log = logging.getLogger(__name__)
 _LEAST_PACKED_BYTES = 2048  # below it, packing doubles the time of a write and saves nothing
-_FOOTER_BYTES = 2**15  # several times the usual footer
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def batch_of(table: pa.Table, content: str, origin: Mapping[str, str]) -> tuple[
     sink = pa.BufferOutputStream()
     table = table.replace_schema_metadata({"nightbench": json.dumps(about)})
     is_worth_packing = table.nbytes > _LEAST_PACKED_BYTES
-    pq.write_table(table, sink, compression="zstd" if is_worth_packing else "none")
+    pq.write_table(table, sink, compression="zstd" if is_worth_packing else "none", write_page_checksum=True)
     return Batch(f"measurements/{file_name(run_id)}.{content}.parquet", run_id, origin), sink.getvalue().to_pybytes()
 
 
@@ -54,12 +54,6 @@ def batch_files(store: Store, run_id: str | None = None) -> dict[str, Entry]:
     return {name: entry for name, entry in entries if name.startswith(prefix) and name.endswith(".parquet")}
 
 
-def files_of_runs(store: Store, run_ids: Collection[str] | None) -> dict[str, Entry]:
-    """With None, those of all runs."""
-    wanted = {file_name(run_id) for run_id in run_ids or ()}
-    return {name: entry for name, entry in batch_files(store).items() if run_ids is None or _run_in(name) in wanted}
-
-
 def stored_runs(store: Store) -> set[str]:
     """The file names of the runs that have a batch, by one listing."""
     return {_run_in(name) for name in batch_files(store)}
@@ -67,14 +61,19 @@ def stored_runs(store: Store) -> set[str]:
 
 def describe(store: Store, files: Mapping[str, Entry]) -> list[Batch]:
     """From their footers. One that was retracted since it was listed is left out."""
-    batches = store.each(lambda name: _batch(store, name, _footer(store, name, files[name])), files)
+    batches = store.each(lambda name: _described(store, name, files[name]), files)
     return [batch for batch in batches if batch]
 
 
-def download(store: Store, files: Mapping[str, Entry]) -> list[bytes]:
-    """The good ones, still packed, at one request each."""
-    contents = store.each(lambda name: b"" if files[name].size is None else store.read(name), files)
-    return [data for name, data in zip(files, contents, strict=True) if _batch(store, name, data) and data]
+def batch_in(store: Store, name: str, metadata: pq.FileMetaData) -> Batch:
+    with blaming(name):
+        about = json.loads(metadata.metadata[b"nightbench"])
+        require_known_format(about["format_version"], store.url(name))
+        return Batch(name, about["run_id"], about["origin"])
+
+
+def damage_of(store: Store, name: str) -> str:
+    return f"{store.url(name)} is damaged, or was not written by nightbench; it is left out"
 
 
 def require_known_format(version: int, place: str, newest: int = FORMAT_VERSION) -> None:
@@ -108,29 +107,16 @@ def _rows(store: Store, name: str) -> list[Row]:
     if (data := store.read(name)) is None:
         raise StoreError(f"{store.url(name)} was retracted while it was being read; try again")
     try:
-        return to_rows(pq.ParquetFile(pa.BufferReader(data)).read())
-    except (pa.ArrowException, OSError):
+        with blaming(name):
+            return to_rows(pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read())
+    except Unreadable:
         raise InputError(f"{store.url(name)} is damaged; restore it, or move it away") from None
 
 
-def _footer(store: Store, name: str, entry: Entry) -> bytes | None:
-    if entry.size is None:
-        return b""
-    start = max(0, entry.size - _FOOTER_BYTES)
-    tail = store.read(name, start)
-    # Parquet ends with its footer's length and four letters.
-    is_cut = start and tail is not None and int.from_bytes(tail[-8:-4], "little") + 12 > len(tail)
-    return store.read(name) if is_cut else tail
-
-
-def _batch(store: Store, name: str, ending: bytes | None) -> Batch | None:
-    """The bytes are in memory by now, so a fault here is the file's, and never the store's."""
-    if ending is None:
-        return None
+def _described(store: Store, name: str, entry: Entry) -> Batch | None:
     try:
-        about = json.loads((pq.read_metadata(pa.BufferReader(ending)).metadata or {})[b"nightbench"])
-        require_known_format(about["format_version"], store.url(name))
-        return Batch(name, about["run_id"], about["origin"])
-    except (pa.ArrowException, OSError, KeyError, ValueError):
-        log.warning("%s is damaged, or was not written by nightbench; it is left out", store.url(name))
+        return batch_in(store, name, Ranges(store, name, 0, entry.size or 0).metadata())
+    except Unreadable:
+        if batch_files(store).get(name) == entry:
+            log.warning("%s", damage_of(store, name))
         return None

@@ -25,9 +25,10 @@ class Blobs:
     def __init__(self, fs: Any, root: str) -> None:
         self._loop, self._container = fs.loop, fs.service_client.get_container_client(root.partition("/")[0])
 
-    def get(self, path: str, start: int) -> bytes | None:
+    def get(self, path: str, start: int, end: int | None) -> bytes | None:
         async def download() -> bytes:
-            stream = await self._container.download_blob(_key(path), offset=start or None, **_ONCE)
+            span = {"offset": start, "length": end - start} if end else {"offset": start or None}
+            stream = await self._container.download_blob(_key(path), **span, **_ONCE)
             return bytes(await stream.readall())
 
         return self._if_present(download)

@@ -1,62 +1,45 @@
 """What is known of each point of a history beside its value: versions, the kernel, flags and the log."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nightbench.schemas.measurement import SERIES
 from nightbench.store.files import Store
 from nightbench.store.history import History
-from nightbench.store.query import scan
-
-TEXTS = ("versions", "kernel", "flags", "source")
-_VERSIONS = ("triton", "torch", "driver", "cuda", "level_zero", "igc", "transformers", "host")
-_KERNEL = ("autotune", "kernel_hash")
-_BETWEEN_PAIRS, _IN_PAIR = "\x1f", "\x1e"  # ASCII's own separators, which static/data.js splits on
+from nightbench.store.outlines import DETAILS
+from nightbench.store.points import Strand, read_points
+from nightbench.store.snapshot import Snapshot, reading
 
 
-def read_points(store: Store, history: History) -> pa.Table:
+def read_details(store: Store, history: History) -> pa.Table:
     """A row for each point, by series and then by run. `series` counts in `history.tracks`, `place` in its runs."""
-    tracks, count = history.tracks.values(), len(history.runs)
-    series = np.repeat(np.arange(len(tracks)), [len(each.places) for each in tracks])
-    places = np.concatenate([each.places for each in tracks])
-    names = pa.array(["\0".join(each) for each in history.tracks])
-    run_ids = pa.array([run.id for run in history.runs])
-
-    def digest(batch: pa.Table) -> pa.Table:
-        batch = batch.filter((pc.field("tag") == history.tag) & (pc.field("role") == "primary"))
-        own = pc.index_in(pc.binary_join_element_wise(*(batch[name] for name in SERIES), "\0"), names)
-        environment = batch["environment"].combine_chunks()
-        texts = (
-            _pairs(environment, lambda key: key in _VERSIONS or key.endswith(("commit", "_version"))),
-            _pairs(environment, _KERNEL.__contains__),
-            pc.binary_join(batch["flags"], ", "),
-            batch["source"],
-        )
-        key = pc.add(pc.multiply(own.cast(pa.int64()), count), pc.index_in(batch["run_id"], run_ids))
-        columns = {"key": key, "is_plain": pc.equal(texts[2], "")}
-        return pa.table(columns | {name: each.dictionary_encode() for name, each in zip(TEXTS, texts, strict=True)})
-
-    columns = [*SERIES, "run_id", "tag", "role", "environment", "flags", "source"]
-    rows = pa.concat_tables(scan(store, columns, digest, run_ids.to_pylist())).drop_null().combine_chunks()
-    # Of a point's repeats and ranks, a flagged one speaks for it.
-    ranks = 2 * rows["key"].to_numpy() + rows["is_plain"].to_numpy()
-    order = np.argsort(ranks, kind="stable")
-    keys, wanted = np.append(ranks[order] // 2, -1), series * count + places
-    found = keys[:-1].searchsorted(wanted)
-    # A run may have been retracted since the history was read.
-    details = rows.select(TEXTS).take(pa.array(np.append(order, 0)[found], mask=keys[found] != wanted))
+    tracks = history.tracks.values()
+    series = np.arange(len(tracks), dtype=np.int32).repeat([len(each.places) for each in tracks])
+    places = np.concatenate([each.places for each in tracks], dtype=np.int32)
+    keys = series.astype(np.int64) * len(history.runs) + places
+    details = reading(store, lambda snapshot: _details(snapshot, history, keys))
     values = np.concatenate([each.values for each in tracks])
-    return pa.table({"series": series, "place": places, "value": values} | {name: details[name] for name in TEXTS})
+    return pa.table({"series": series, "place": places, "value": values} | details)
 
 
-def _pairs(environment: pa.MapArray, is_wanted: Callable[[str], bool]) -> pa.Array:
-    """Each row's wanted keys and their values, as one text. Rows are many, so no Python touches them."""
-    keys = environment.keys
-    kept = pc.is_in(keys, pa.array(filter(is_wanted, keys.unique().to_pylist()), pa.string()))
-    pairs = pc.binary_join_element_wise(keys.filter(kept), environment.items.filter(kept), _IN_PAIR)
-    before = np.append(0, kept.to_numpy(zero_copy_only=False).cumsum())
-    offsets = pa.array(before[environment.offsets.to_numpy()], pa.int32())
-    return pc.binary_join(pa.ListArray.from_arrays(offsets, pairs.fill_null("")), _BETWEEN_PAIRS)
+def _details(snapshot: Snapshot, history: History, keys: np.ndarray) -> dict[str, pa.DictionaryArray]:
+    """They are empty for a run that was retracted since the history was read."""
+    numbers = {series: at for at, series in enumerate(history.tracks)}
+    texts, codes = {name: {"": 0} for name in DETAILS}, {name: np.zeros(len(keys), np.int32) for name in DETAILS}
+
+    def number(strand: Strand) -> int:
+        return numbers.get(strand.series, -1) if (strand.tag, strand.role) == (history.tag, "primary") else -1
+
+    for each in read_points(snapshot, number, {run.id: at for at, run in enumerate(history.runs)}, DETAILS):
+        own = each.strands.astype(np.int64) * len(history.runs) + each.runs
+        at = keys.searchsorted(own).clip(max=len(keys) - 1)
+        # Of a point's repeats and ranks, a flagged one speaks for it.
+        is_flagged = pc.not_equal(each.columns["flags"].cast(pa.string()), "").to_numpy()
+        order = np.argsort(~is_flagged, kind="stable")
+        order = order[(keys[at[order]] == own[order]) & (codes["flags"][at[order]] == 0)]
+        order = order[np.unique(at[order], return_index=True)[1]]
+        for name in DETAILS:
+            column, known = each.columns[name].combine_chunks(), texts[name]
+            ours = np.array([known.setdefault(text, len(known)) for text in column.dictionary.to_pylist()], np.int32)
+            codes[name][at[order]] = ours[column.indices.to_numpy()[order]]
+    return {name: pa.DictionaryArray.from_arrays(codes[name], list(texts[name])) for name in DETAILS}

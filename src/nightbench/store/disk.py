@@ -17,11 +17,11 @@ class Disk:
     def __init__(self, root: str) -> None:
         self._root = Path(root)
 
-    def get(self, path: str, start: int) -> bytes | None:
+    def get(self, path: str, start: int, end: int | None) -> bytes | None:
         try:
             with Path(path).open("rb") as file:
                 file.seek(start)
-                return file.read()
+                return file.read(-1 if end is None else end - start)
         except FileNotFoundError:
             self._require_mounted()
             return None

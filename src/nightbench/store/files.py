@@ -7,7 +7,7 @@ import os
 import posixpath
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fsspec.implementations.local import LocalFileSystem
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
@@ -36,7 +36,7 @@ class StoreDown(StoreError):
 
 
 class Store:
-    """Names are relative to its root. Nothing is cached, and threads may share one."""
+    """Names are relative to its root. No answer is cached, and threads may share one."""
 
     def __init__(self, url: str | None = None) -> None:
         url = url or os.environ.get("NIGHTBENCH_STORE") or "results"
@@ -51,11 +51,12 @@ class Store:
             Disk(self.root) if self.is_local else (Blobs if self._service == "azure" else Remote)(self.fs, self.root)
         )
         self._patience_s, self._gave_up_at = _patience_s(), -math.inf
+        self.opened: dict[tuple[str, Entry], Any] = {}  # footers, which hold for as long as a file's entry does
 
     def within(self, folder: str) -> "Store":
         """A folder as a store of its own. Its `url` may lack a password, so that cannot open it."""
         inner = copy.copy(self)
-        inner.root, inner._shown = self.path(folder), self.url(folder)
+        inner.root, inner._shown, inner.opened = self.path(folder), self.url(folder), {}
         return inner
 
     def path(self, name: str) -> str:
@@ -65,8 +66,8 @@ class Store:
         """For messages: it holds no secret."""
         return posixpath.join(self._shown, name).rstrip("/")
 
-    def read(self, name: str, start: int = 0) -> bytes | None:
-        return self._patiently(lambda: self._medium.get(self.path(name), start))
+    def read(self, name: str, start: int = 0, end: int | None = None) -> bytes | None:
+        return self._patiently(lambda: self._medium.get(self.path(name), start, end))
 
     def entries(self, folder: str) -> dict[str, Entry]:
         found = self._patiently(lambda: self._medium.entries(self.path(folder)))

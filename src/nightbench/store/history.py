@@ -3,28 +3,20 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
-import duckdb
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from nightbench.schemas import units
 from nightbench.schemas.measurement import SERIES, Row, to_rows
 from nightbench.schemas.verdicts import Series
 from nightbench.store.files import Store
-from nightbench.store.query import ask
+from nightbench.store.points import Strand, read_points
+from nightbench.store.snapshot import Snapshot, reading
 
-_SERIES = ", ".join(SERIES)
-_OWN = "FROM measurements WHERE tag = $tag AND role = 'primary'"
-_RUNS = f"SELECT run_id, min(time) AS time, min(suite) AS suite {_OWN} GROUP BY ALL ORDER BY time, run_id"
-# One pass, since grouping by the series' seven texts is most of the cost.
-_VALUES = f"""
-    SELECT {_SERIES}, unit, better, list(place) AS places, list(value) AS "values"
-    FROM (SELECT {_SERIES}, run_id, value, unit, better {_OWN}) JOIN runs USING (run_id)
-    GROUP BY ALL ORDER BY max(place), unit, better
-"""
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_CONTEXT = (*SERIES, "run_id", "time", "flags", "environment")
 
 
 @dataclass(frozen=True)
@@ -32,6 +24,10 @@ class Run:
     id: str
     time: datetime
     suite: str
+
+    @property
+    def order(self) -> tuple[datetime, str]:
+        return self.time, self.id
 
 
 @dataclass(frozen=True)
@@ -64,49 +60,45 @@ class History:
 
 def read_runs(store: Store, tag: str) -> list[Run]:
     """Oldest first."""
-    return ask(store, lambda database: _runs(database, tag))
-
-
-def read_history(store: Store, tag: str, before: Run | None = None, among: Collection[str] | None = None) -> History:
-    """`among` has the ids of the tag's runs, where they are known: the other files are then left unread."""
-
-    def read(database: duckdb.DuckDBPyConnection) -> History:
-        runs = [run for run in _runs(database, tag) if not before or (run.id != before.id and run.time <= before.time)]
-        if not runs:
-            return History(tag, [], {})
-        database.register("runs", pa.table({"run_id": [run.id for run in runs], "place": range(len(runs))}))
-        return History(tag, runs, _tracks(database.sql(_VALUES, params={"tag": tag}).to_arrow_table()))
-
-    return ask(store, read) if among is None else ask(store, read, run_id=among)
-
-
-def read_run_ids(store: Store) -> dict[str, list[str]]:
-    """By tag. The tag with the newest run is first."""
-    sql = """SELECT tag, list(DISTINCT run_id) FROM measurements WHERE role = 'primary'
-        GROUP BY tag ORDER BY max(time) DESC, tag"""
-    return ask(store, lambda database: dict(database.execute(sql).fetchall()))
+    return read_all_runs(store).get(tag, [])
 
 
 def read_tags(store: Store) -> list[str]:
-    sql = "SELECT DISTINCT tag FROM measurements WHERE role = 'primary' ORDER BY tag"
-    return ask(store, lambda database: [tag for (tag,) in database.execute(sql).fetchall()])
+    return sorted(read_all_runs(store))
+
+
+def read_all_runs(store: Store) -> dict[str, list[Run]]:
+    return reading(store, runs_by_tag)
+
+
+def runs_by_tag(snapshot: Snapshot, roles: Collection[str] = ("primary",)) -> dict[str, list[Run]]:
+    """Oldest first. The tag with the newest run is first."""
+    found: dict[tuple[str, str], tuple[int, str]] = {}
+    for members in snapshot.each(lambda part: part.members, snapshot.parts):
+        for member in members:
+            for tag, role, suite, time in member.outsets:
+                if role in roles:
+                    first, least = found.get((tag, member.batch.run_id), (time, suite))
+                    found[tag, member.batch.run_id] = min(first, time), min(least, suite)
+    runs = defaultdict(list)
+    for (tag, run_id), (time, suite) in sorted(found.items(), key=lambda each: (each[1][0], each[0][1])):
+        runs[tag].append(Run(run_id, _EPOCH + timedelta(microseconds=time), suite))
+    return dict(sorted(runs.items(), key=lambda each: (_EPOCH - each[1][-1].time, each[0])))
+
+
+def read_history(store: Store, tag: str, before: Run | None = None) -> History:
+    def read(snapshot: Snapshot) -> History:
+        runs = runs_by_tag(snapshot).get(tag, [])
+        runs = [run for run in runs if not before or (run.id != before.id and run.time <= before.time)]
+        return History(tag, runs, _tracks(snapshot, tag, runs))
+
+    return reading(store, read)
 
 
 def read_contexts(store: Store, points: Iterable[tuple[Series, str]]) -> dict[tuple[Series, str], list[Row]]:
     """The time, flags and environment of these series' primary rows in these runs."""
-    if not (wanted := [series._asdict() | {"run_id": run_id} for series, run_id in set(points)]):
-        return {}
-    sql = f"""SELECT {_SERIES}, run_id, time, flags, environment
-        FROM measurements JOIN wanted USING ({_SERIES}, run_id) WHERE role = 'primary'"""
-
-    def read(database: duckdb.DuckDBPyConnection) -> list[Row]:
-        return to_rows(database.register("wanted", pa.Table.from_pylist(wanted)).sql(sql).to_arrow_table())
-
-    found = defaultdict(list)
-    among = {name: {each[name] for each in wanted} for name in ("run_id", "benchmark", "params")}
-    for row in ask(store, read, **among):
-        found[Series.of(row), row["run_id"]].append(row)
-    return dict(found)
+    wanted = set(points)
+    return reading(store, lambda snapshot: _contexts(snapshot, wanted)) if wanted else {}
 
 
 def point_of(rows: Sequence[Row], unit: str | None) -> float | None:
@@ -120,24 +112,47 @@ def in_unit(value: float, unit: str | None, target: str | None) -> float | None:
     return value if unit == target else units.convert(value, unit, target or "")
 
 
-def _runs(database: duckdb.DuckDBPyConnection, tag: str) -> list[Run]:
-    found = to_rows(database.sql(_RUNS, params={"tag": tag}).to_arrow_table())
-    return [Run(each["run_id"], each["time"].astimezone(UTC), each["suite"]) for each in found]
+def _contexts(snapshot: Snapshot, wanted: set[tuple[Series, str]]) -> dict[tuple[Series, str], list[Row]]:
+    stored = {(series, run): (snapshot.aliases.of(series), run) for series, run in wanted}
+    numbers, runs = ({each: at for at, each in enumerate(set(names))} for names in zip(*stored.values(), strict=True))
+    pairs = [numbers[series] * len(runs) + runs[run] for series, run in stored.values()]
+    chosen = []
+    for each in read_points(snapshot, lambda it: numbers.get(it.series, -1) if it.role == "primary" else -1, runs):
+        if len(positions := each.positions[np.isin(each.strands.astype(np.int64) * len(runs) + each.runs, pairs)]):
+            chosen.append((each.part, positions))
+    found = defaultdict(list)
+    for rows in snapshot.each(lambda it: it[0].rows(_CONTEXT, it[1]), chosen):
+        for row in to_rows(rows):
+            found[Series.of(row), row["run_id"]].append(row)
+    return {point: found[name] for point, name in stored.items() if name in found}
 
 
-def _tracks(table: pa.Table) -> dict[Series, Track]:
-    places, values = (table[name].combine_chunks() for name in ("places", "values"))
-    edges = places.offsets.to_numpy()
-    all_places, all_values = places.flatten().to_numpy(), values.flatten().to_numpy(zero_copy_only=False)
-    parts = defaultdict(list)
-    for at, row in enumerate(table.drop_columns(["places", "values"]).to_pylist()):
-        own = slice(edges[at], edges[at + 1])
-        parts[Series.of(row)].append(Track(row["unit"], row["better"], all_places[own], all_values[own]))
-    return {series: _joined(parts[series]) for series in sorted(parts)}
+def _tracks(snapshot: Snapshot, tag: str, runs: Sequence[Run]) -> dict[Series, Track]:
+    strands: dict[Strand, int] = {}
+
+    def number(strand: Strand) -> int:
+        return strands.setdefault(strand, len(strands)) if (strand.tag, strand.role) == (tag, "primary") else -1
+
+    found = read_points(snapshot, number, {run.id: at for at, run in enumerate(runs)}, ["value"])
+    if not (parts := [(each.strands, each.runs, each.columns["value"].to_numpy()) for each in found]):
+        return {}
+    numbers, places, values = map(np.concatenate, zip(*parts, strict=True))
+    del parts
+    order = np.argsort(numbers, kind="stable")
+    edges = np.append(0, np.bincount(numbers, minlength=len(strands)).cumsum())
+    by_series = defaultdict(list)
+    for strand, at in strands.items():
+        if len(own := order[edges[at] : edges[at + 1]]):
+            by_series[strand.series].append((strand, own))
+    return {
+        series: _joined([Track(it.unit, it.better, places[own].astype(np.int64), values[own]) for it, own in parts])
+        for series, parts in sorted(by_series.items())
+    }
 
 
 def _joined(parts: Sequence[Track]) -> Track:
     """A series takes its latest unit and direction. A value that does not convert to that unit is no point of it."""
+    parts = sorted(parts, key=lambda each: (each.places.max(), each.unit or "~", each.better or "~"))
     unit, better = parts[-1].unit, next((each.better for each in reversed(parts) if each.better), None)
     places = np.concatenate([each.places for each in parts])
     values = np.concatenate([each.values * (in_unit(1, each.unit, unit) or np.nan) for each in parts])

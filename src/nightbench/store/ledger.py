@@ -7,6 +7,7 @@ from nightbench.schemas.measurement import Row, key_of
 from nightbench.store.batches import Batch, batch_files, describe, read_rows
 from nightbench.store.files import Store
 from nightbench.store.medium import Entry
+from nightbench.store.snapshot import reading
 
 Origin = Mapping[str, str]
 
@@ -21,7 +22,9 @@ class Ledger:
         self._by_source: dict[str, list[str]] = defaultdict(list)
         self._by_key: dict[object, list[str]] = defaultdict(list)
         self._unread: dict[str, list[str]] = defaultdict(list)  # by run: batches whose keys are not yet indexed
-        self.refresh()
+        known = reading(store, lambda snapshot: snapshot)  # by the index, which spares a request for each batch
+        self.change(known.batches, [])
+        self._listed = {name: known.files[name] for name in (*self._batches, *known.damaged)}
 
     def refresh(self) -> None:
         """Takes in what other writers have done. Only new and changed files are read."""

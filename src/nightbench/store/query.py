@@ -1,150 +1,106 @@
-"""Reads the history with DuckDB."""
+"""The rows that match `--where`, in pieces that fit in memory."""
 
-import json
-import logging
-import re
-from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
-from decimal import Decimal
-from typing import TypeVar
+import itertools
+from collections.abc import Iterator, Sequence
 
-import duckdb
+import numpy as np
 import pyarrow as pa
-import pyarrow.dataset as ds
 
-from nightbench.errors import InputError, suggest
-from nightbench.matching import Query
 from nightbench.schemas.measurement import COLUMNS, SCHEMA
-from nightbench.store.batches import batch_files, describe, download, files_of_runs
-from nightbench.store.files import Store, StoreError
+from nightbench.store.batches import Batch
+from nightbench.store.files import Store
+from nightbench.store.filters import Filter, Where, filters_of, narrowed
+from nightbench.store.outlines import STRAND
+from nightbench.store.packs import Positions
+from nightbench.store.ranges import Unreadable
+from nightbench.store.snapshot import Part, Snapshot, reading
 
-T = TypeVar("T")
-log = logging.getLogger(__name__)
-_MOST_CHOICES = 12
-_FROM_ARROW = re.compile("arrow_scan|reading the Arrow source")  # DuckDB has no class for a fault below it
-_NUMERIC = ("value", "rank", "repeat")
-_ORDER = 'time, run_id, benchmark, params, provider, metric, node, "rank", "repeat"'
-
-
-def query(store: Store, where: Sequence[tuple[str, str]] = (), sql: str | None = None) -> pa.Table:
-    """All fields must match; a field given twice may match either pattern. `sql` sees the rows that do."""
-    return _with_history(store, lambda history: _answer(store, history, where, sql))
-
-
-def ask(store: Store, question: Callable[[duckdb.DuckDBPyConnection], T], **among: Collection[str]) -> T:
-    """For our own SQL, on the table `measurements`.
-
-    `among` keeps the rows with these values in a column, before DuckDB takes their maps apart, which is slow.
-    With `run_id`, the other runs' files are not read.
-    """
-
-    def answer(history: ds.Dataset) -> T:
-        for column, values in among.items():
-            history = history.filter(ds.field(column).isin(values))
-        with _connect() as database:
-            try:
-                database.from_arrow(history).create_view("measurements")
-                return question(database)
-            except (duckdb.Error, pa.ArrowException) as error:
-                raise _unreadable(store, error) from None
-
-    return _with_history(store, answer, among.get("run_id"))
+_ORDER = [(name, "ascending") for name in ("time", "run_id", "benchmark", "params", "provider", "metric")]
+_ORDER += [(name, "ascending") for name in ("node", "rank", "repeat", "device", "variant", "method", "role")]
+_MOST_SORTED = 250_000  # rows at once; more come run by run
+_FEW = 1 / 8  # of the batches; so few are cheaper to read from their own files
+_PIECE_ROWS = 20_000
 
 
-def scan(store: Store, columns: list[str], digest: Callable[[pa.Table], T], runs: Collection[str]) -> list[T]:
-    """What `digest` makes of each batch of these runs. Only one is in memory at a time."""
+class Selection:
+    def __init__(self, snapshot: Snapshot, where: Where) -> None:
+        self._snapshot, filters = snapshot, filters_of(where)
+        self._of_run = [each for each in filters if each.column == "run_id"]
+        self._of_strands = [each for each in filters if each.column in STRAND]
+        self._of_rows = [each for each in filters if each not in (*self._of_run, *self._of_strands)]
+        self.batches = [batch for batch in snapshot.batches if all(each.accepts(batch.run_id) for each in self._of_run)]
+        if len(self.batches) < _FEW * len(snapshot.batches):
+            parts = list(map(snapshot.alone, self.batches))
+        else:
+            parts = snapshot.having({batch.run_id for batch in self.batches})
+        found = zip(parts, snapshot.each(self._strands, parts), strict=True)
+        self._chosen = [(part, own) for part, strands in found if len(own := self._spans(strands))]
+        self.most_rows = sum(int(spans["count"].to_numpy().sum()) for _, spans in self._chosen)
 
-    def answer(history: ds.Dataset) -> list[T]:
+    def unordered(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        rest = [*self._of_run, *self._of_rows]
+        needed = _with_fields(columns, rest)
+        # A whole pack is large, and the rows of a few strands are not.
+        each = self._snapshot.each if self.most_rows <= _MOST_SORTED else map
+        for rows in each(lambda chosen: chosen[0].rows(needed, _positions(chosen[1])), self._chosen):
+            yield narrowed(rows, rest).select(columns)
+
+    def runs(self) -> list[list[Batch]]:
+        """Oldest first."""
+        members = (each for part, _ in self._chosen for each in part.members)
+        outsets = [(min(time for *_, time in each.outsets), each.batch) for each in members]
+        began, wanted = dict[str, int](), {batch.name for batch in self.batches}
+        for time, batch in outsets:
+            began[batch.run_id] = min(time, began.get(batch.run_id, time))
+        batches = sorted((it for _, it in outsets if it.name in wanted), key=lambda it: (began[it.run_id], it.run_id))
+        return [list(own) for _, own in itertools.groupby(batches, lambda batch: batch.run_id)]
+
+    def of_batch(self, batch: Batch, columns: Sequence[str]) -> pa.Table:
+        filters = [*self._of_strands, *self._of_rows]
         try:
-            return [digest(each.to_table(schema=SCHEMA, columns=columns)) for each in history.get_fragments()]
-        except pa.ArrowException as error:
-            raise _unreadable(store, error) from None
+            part = self._snapshot.alone(batch)
+            if not filters or len(narrowed(part.rows(_with_fields([], filters)), filters)):
+                return narrowed(part.rows(_with_fields(columns, filters)), filters).select(columns)
+        except Unreadable:  # rows have been printed, so there is no starting again
+            self._snapshot.set_aside(batch.name)
+        return SCHEMA.empty_table().select(columns)
 
-    return _with_history(store, answer, runs)
+    def explain_miss(self) -> None:
+        any(each.explain_miss() for each in (*self._of_run, *self._of_strands, *self._of_rows))
 
+    def _strands(self, part: Part) -> pa.Table:
+        return part.strands(_with_fields([], self._of_strands))
 
-def _connect() -> duckdb.DuckDBPyConnection:
-    database = duckdb.connect(config={"autoinstall_known_extensions": False})
-    return database.execute("SET TimeZone = 'UTC'; SET enable_external_access = false")
-
-
-def _with_history(store: Store, answer: Callable[[ds.Dataset], T], runs: Collection[str] | None = None) -> T:
-    if not store.is_local:
-        # Through pyarrow, a read would be neither retried nor told from a damaged file.
-        parquet = ds.ParquetFileFormat()
-        contents = download(store, files_of_runs(store, runs))
-        fragments = [parquet.make_fragment(pa.py_buffer(data)) for data in contents]
-        return answer(ds.FileSystemDataset(fragments, SCHEMA, parquet))
-    while True:
-        files = files_of_runs(store, runs)
-        try:
-            paths = [store.path(batch.name) for batch in describe(store, files)]
-            return answer(ds.dataset(paths, schema=SCHEMA, format="parquet"))
-        except (StoreError, OSError) as error:
-            if files.items() <= batch_files(store).items():  # else a batch was retracted meanwhile
-                raise error if isinstance(error, StoreError) else _unreadable(store, error) from None
+    def _spans(self, strands: pa.Table) -> pa.Table:
+        strands = strands.append_column("end", [strands["count"].to_numpy().cumsum()])
+        return narrowed(strands, self._of_strands).select(["count", "end"])
 
 
-def _answer(store: Store, history: ds.Dataset, where: Sequence[tuple[str, str]], sql: str | None) -> pa.Table:
-    with _connect() as database:
-        patterns = defaultdict(list)
-        for field, pattern in where:
-            patterns[field].append(pattern)
-        try:
-            rows = database.from_arrow(history)
-            for field, options in patterns.items():
-                rows = _filter(rows, field, options)
-            rows.create_view("measurements")
-            answer = database.sql(sql or f"FROM measurements ORDER BY {_ORDER}")
-            return pa.table({}) if answer is None else answer.to_arrow_table()
-        except (duckdb.Error, pa.ArrowException, OSError) as error:
-            if not sql or not isinstance(error, duckdb.Error) or _FROM_ARROW.search(str(error)):
-                raise _unreadable(store, error) from None
-            raise InputError(f"the query failed (the table is called measurements): {error}") from None
+def pieces(store: Store, where: Where = (), samples: bool = True) -> Iterator[pa.Table]:
+    """By time, run and series."""
+    columns = [name for name in COLUMNS if samples or name != "samples"]
+
+    def start(snapshot: Snapshot) -> tuple[Selection, Iterator[list[pa.Table]]]:
+        found = Selection(snapshot, where)
+        if found.most_rows <= _MOST_SORTED:
+            return found, iter([list(found.unordered(columns))])
+        return found, ([found.of_batch(batch, columns) for batch in run] for run in found.runs())
+
+    selection, groups = reading(store, start)
+    for rows in (pa.concat_tables(tables).sort_by(_ORDER) for tables in groups if tables):
+        yield from (rows.slice(first, _PIECE_ROWS) for first in range(0, len(rows), _PIECE_ROWS))
+    selection.explain_miss()
 
 
-def _unreadable(store: Store, error: Exception) -> StoreError:
-    return StoreError(f"a batch in {store.url('measurements')} cannot be read: {error}; restore it, or move it away")
+def query(store: Store, where: Where = ()) -> pa.Table:
+    return pa.concat_tables([SCHEMA.empty_table(), *pieces(store, where)])
 
 
-def _filter(rows: duckdb.DuckDBPyRelation, field: str, patterns: list[str]) -> duckdb.DuckDBPyRelation:
-    """Patterns are tried in Python on the field's few distinct values, so no user's text becomes SQL."""
-    column, _, item = field.partition(".")
-    if column not in COLUMNS or column == "samples" or (item and column not in ("params", "environment")):
-        fields = [*(name for name in COLUMNS if name != "samples"), "params.NAME", "environment.NAME"]
-        raise InputError(f"--where {field}: there is no such field; {suggest(field, fields)}")
-    cast = "to_json" if column in ("environment", "flags") else ""
-    text = duckdb.SQLExpression(f"""coalesce({cast}("{column}")::VARCHAR, '')""")
-    offered = {stored: _values(stored, column, item) for (stored,) in rows.select(text).distinct().fetchall()}
-    wanted, faults = [], []
-    for pattern in patterns:
-        for stored, values in offered.items():
-            try:
-                asks_for_absent = not pattern and not values
-                if asks_for_absent or any(Query({field: pattern}).match({field: value}) for value in values):
-                    wanted.append(duckdb.ConstantExpression(stored))
-            except ValueError as error:  # it may still be another row's value, as typed
-                faults.append(error)
-    if faults and not wanted:
-        raise InputError(f"--where {field}: {faults[0]}")
-    if offered and not wanted:
-        _explain_miss(
-            field, patterns[0], sorted({str(value) for values in offered.values() for value in values} - {""})
-        )
-    return rows.filter(text.isin(*wanted) if wanted else duckdb.ConstantExpression(False))
+def _with_fields(columns: Sequence[str], filters: Sequence[Filter]) -> list[str]:
+    return list(dict.fromkeys([*columns, *(each.column for each in filters)]))
 
 
-def _explain_miss(field: str, pattern: str, values: list[str]) -> None:
-    hint = suggest(pattern, values)
-    if hint.startswith("choose") and len(values) > _MOST_CHOICES:
-        hint = f"its values run from {values[0]} to {values[-1]}"
-    log.warning("No row has %s; %s", f"{field}={pattern}", hint if values else f"none has a {field}")
-
-
-def _values(stored: str, column: str, item: str) -> list[object]:
-    if column == "flags":
-        return json.loads(stored) or [""]
-    if not item:
-        return [Decimal(stored) if stored and column in _NUMERIC else stored]
-    mapping = json.loads(stored)
-    return [mapping[item]] if item in mapping else []
+def _positions(spans: pa.Table) -> Positions:
+    counts, ends = spans["count"].to_numpy(), spans["end"].to_numpy()
+    positions: Positions = np.arange(counts.sum()) + (ends - counts.cumsum()).repeat(counts)
+    return positions

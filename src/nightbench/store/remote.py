@@ -22,9 +22,9 @@ class Remote:
         # An object store's upload is atomic. A file server's is not, but it can rename.
         self._renames = not fs.async_impl and type(fs).mv is not AbstractFileSystem.mv
 
-    def get(self, path: str, start: int) -> bytes | None:
+    def get(self, path: str, start: int, end: int | None) -> bytes | None:
         try:
-            return bytes(self._fs.cat_file(path, start=start or None))
+            return bytes(self._fs.cat_file(path, start=start if start or end else None, end=end))
         except FileNotFoundError as error:
             if is_absent(error):
                 return None

@@ -17,8 +17,9 @@ from nightbench.readers.source import Source
 from nightbench.reports.text import counted
 from nightbench.schemas import units
 from nightbench.schemas.measurement import Row, timing_of
+from nightbench.store.filters import Where
 from nightbench.tabulating.gathering import Omissions, fields_of, file_rows, matches, nearest
-from nightbench.tabulating.stored import Where, stored_rows
+from nightbench.tabulating.stored import stored_rows
 
 log = logging.getLogger(__name__)
 

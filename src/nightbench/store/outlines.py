@@ -1,0 +1,67 @@
+"""What is needed of rows so often that the index keeps it apart: their strands, their runs, and a few details."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nightbench.schemas.measurement import SERIES
+
+# A strand is a series' rows of one tag, role, unit and direction. Queries mostly name the first two columns.
+STRAND = ("benchmark", "params", *(name for name in SERIES if name not in ("benchmark", "params")))
+STRAND += ("tag", "role", "unit", "better")
+DETAILS = ("versions", "kernel", "flags", "source")
+DETAILS_FROM = ("environment", "flags", "source")
+RUNS_FROM = ("tag", "role", "suite", "time")
+_BETWEEN_PAIRS, _IN_PAIR = "\x1f", "\x1e"  # ASCII's own separators, which the dashboard's data.js splits on
+_VERSIONS = ("triton", "torch", "driver", "cuda", "level_zero", "igc", "transformers", "host")
+_KERNEL = ("autotune", "kernel_hash")
+
+Outset = tuple[str, str, str, int]  # a batch's tag and role, their suite, and their first time in microseconds
+
+
+def keys_of(table: pa.Table, columns: Sequence[str]) -> pa.DictionaryArray:
+    """Equal for rows that are equal in these texts, and numbered as they first appear."""
+    options = {"null_handling": "replace", "null_replacement": "\1"}
+    joined = pc.binary_join_element_wise(*(table[name] for name in columns), "\0", **options)
+    return joined.combine_chunks().dictionary_encode()
+
+
+def firsts_of(keys: pa.DictionaryArray) -> np.ndarray:
+    return np.unique(keys.indices.to_numpy(), return_index=True)[1]
+
+
+def outsets_of(rows: pa.Table) -> list[Outset]:
+    keys, found = keys_of(rows, ("tag", "role")), []
+    for at, first in enumerate(firsts_of(keys).tolist()):
+        own = rows.select(("suite", "time")).filter(pc.equal(keys.indices, at))
+        suite, time = pc.min(own["suite"]).as_py(), pc.min(own["time"]).value
+        found.append((rows["tag"][first].as_py(), rows["role"][first].as_py(), suite, time))
+    return found
+
+
+def details_of(rows: pa.Table) -> pa.Table:
+    environment = rows["environment"].combine_chunks()
+    texts = (
+        _pairs(environment, lambda key: key in _VERSIONS or key.endswith(("commit", "_version"))),
+        _pairs(environment, _KERNEL.__contains__),
+        pc.binary_join(rows["flags"], ", "),
+        rows["source"],
+    )
+    return pa.table(dict(zip(DETAILS, texts, strict=True)))
+
+
+def fact_in(pairs: str, key: str) -> str | None:
+    found = (pair.partition(_IN_PAIR) for pair in pairs.split(_BETWEEN_PAIRS))
+    return next((value for name, _, value in found if name == key), None)
+
+
+def _pairs(environment: pa.MapArray, is_wanted: Callable[[str], bool]) -> pa.Array:
+    """Each row's wanted keys and their values, as one text. Rows are many, so no Python touches them."""
+    keys = environment.keys
+    kept = pc.is_in(keys, pa.array(filter(is_wanted, keys.unique().to_pylist()), pa.string()))
+    pairs = pc.binary_join_element_wise(keys.filter(kept), environment.items.filter(kept), _IN_PAIR)
+    before = np.append(0, kept.to_numpy(zero_copy_only=False).cumsum())
+    offsets = pa.array(before[environment.offsets.to_numpy()], pa.int32())
+    return pc.binary_join(pa.ListArray.from_arrays(offsets, pairs.fill_null("")), _BETWEEN_PAIRS)
