@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 from nightbench.errors import InputError
-from nightbench.store import blobs, medium, opening
-from nightbench.store import query as querying
+from nightbench.store import blobs, medium, opening, snapshot
 from nightbench.store.batches import list_batches, retract
 from nightbench.store.files import Store, StoreError
 from nightbench.store.query import query
@@ -94,26 +93,27 @@ def test_a_batch_that_cannot_be_read_is_not_taken_for_a_damaged_one(store, monke
         list_batches(store)
 
 
-@pytest.mark.parametrize("sql", [None, "SELECT * FROM measurements"])
-def test_damage_inside_a_batch_is_blamed_on_the_store(store, sql):
+@pytest.mark.parametrize("sql", [[], ["--sql", "SELECT * FROM measurements"]])
+def test_damage_inside_a_batch_is_named_and_hides_no_other(store, cli, sql):
     (batch,) = list_batches(store)
-    store.write({batch.name: b"PAR1" + b"\xff" * 200 + store.read(batch.name, 204)})
-    with pytest.raises(StoreError, match="cannot be read"):
-        query(store, sql=sql)
-
-
-@pytest.mark.parametrize("step", ["describe", "_answer"])
-def test_a_query_survives_a_retraction_under_way(store, monkeypatch, step):
     publish_run(store, "r2", [row(2, run_id="r2")], [], [], {})
-    real = getattr(querying, step)
+    store.write({batch.name: b"PAR1" + b"\xff" * 200 + store.read(batch.name, 204)})
+    answer = cli("query", "--json", "--store", store.url(), *sql)
+    assert ([line["value"] for line in answer.lines], answer.err.count(f"{batch.name} is damaged")) == ([2], 1)
 
-    def interrupted(*arguments):
-        monkeypatch.setattr(querying, step, real)
+
+def test_a_query_survives_a_retraction_under_way(store, monkeypatch, caplog):
+    publish_run(store, "r2", [row(2, run_id="r2")], [], [], {})
+    real = snapshot._fill
+
+    def interrupted(taken):
+        monkeypatch.setattr(snapshot, "_fill", real)
         retract(store, "r1")
-        return real(*arguments)
+        return real(taken)
 
-    monkeypatch.setattr(querying, step, interrupted)
+    monkeypatch.setattr(snapshot, "_fill", interrupted)
     assert query(store)["value"].to_pylist() == [2]
+    assert "damaged" not in caplog.text
 
 
 @pytest.mark.parametrize(("url", "extra"), [("s3://b/x", "s3"), ("az://c/x", "azure"), ("abfs://c/x", "azure")])

@@ -5,6 +5,7 @@ from nightbench.store import batches
 from nightbench.store.files import Store
 from nightbench.store.query import query
 from nightbench.store.runs import publish_run
+from nightbench.store.sql import answer
 from support import row
 
 ROWS = [
@@ -66,8 +67,8 @@ def test_a_filter_that_matches_nothing_says_what_would(store, cli):
 
 
 def test_sql_sees_the_rows_that_match(store):
-    answer = query(store, [("benchmark", "gemm")], "SELECT sum(value) AS total FROM measurements")
-    assert answer.to_pylist() == [{"total": 3}]
+    (table,) = answer(store, [("benchmark", "gemm")], "SELECT sum(value) AS total FROM measurements")
+    assert table.to_pylist() == [{"total": 3}]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,7 @@ def test_sql_sees_the_rows_that_match(store):
 )
 def test_a_bad_query_says_why(store, where, sql, message):
     with pytest.raises(InputError, match=message):
-        query(store, where, sql)
+        list(answer(store, where, sql)) if sql else query(store, where)
 
 
 def test_an_empty_store_has_no_rows(tmp_path):
@@ -89,8 +90,8 @@ def test_an_empty_store_has_no_rows(tmp_path):
 
 def test_a_damaged_batch_is_named_and_hides_no_other(store, cli):
     store.write({"measurements/broken.parquet": b"PAR1"})
-    answer = cli("query", "--json", "--store", store.url())
-    assert (len(answer.lines), "broken.parquet" in answer.err) == (3, True)
+    told = cli("query", "--json", "--store", store.url())
+    assert (len(told.lines), "broken.parquet" in told.err) == (3, True)
 
 
 def test_a_newer_format_is_refused(store, monkeypatch):

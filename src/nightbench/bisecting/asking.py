@@ -13,6 +13,7 @@ from nightbench.checkouts import repository_of, resolve
 from nightbench.errors import InputError
 from nightbench.schemas.verdicts import Alert, Shift
 from nightbench.store.alerts import find_alert
+from nightbench.store.aliases import load_aliases
 from nightbench.store.batches import list_batches, read_rows
 from nightbench.store.files import Store
 from nightbench.store.runs import load_plan
@@ -126,7 +127,7 @@ def _ends(wish: Wish, alert: Alert, shift: Shift, repo: Path, store: Store) -> t
 
 
 def _environment(store: Store, run_id: str, shift: Shift) -> dict[str, str]:
-    rows = read_rows(store, list_batches(store, run_id))
+    rows = load_aliases(store).of_rows(read_rows(store, list_batches(store, run_id)))
     own = (row for row in rows if (row["device"], row["variant"], row["benchmark"]) == shift.series[:3])
     return next((row["environment"] for row in own), {})
 

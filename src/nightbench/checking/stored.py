@@ -14,6 +14,7 @@ from nightbench.schemas.measurement import Row
 from nightbench.store.batches import list_batches, read_rows
 from nightbench.store.files import Store, run_folder
 from nightbench.store.runs import load_outcomes, load_plan
+from nightbench.store.snapshot import stored_run_ids
 
 _FAILURE = re.compile(r"the benchmark failed(?:: return code (-?\d+))?")
 _CODES = {"timeout": 124}  # as SuperBench has them; any other fault is 1
@@ -27,7 +28,7 @@ def load_run(store: Store, run_id: str) -> dict[str, dict[str, float]]:
     outcomes = [outcome for outcome in load_outcomes(store, run_id) if outcome.status != "skipped"]
     # A run that has good cases and no rows was retracted.
     if not rows and (not (rejected or outcomes) or any(outcome.status == "ok" for outcome in outcomes)):
-        known = sorted({batch.run_id for batch in list_batches(store)})
+        known = sorted(stored_run_ids(store))
         hint = suggest(run_id, known) if len(known) < _MOST_CHOICES else "`nightbench query` shows the ids"
         raise InputError(f"{store.url()} has no measurements of the run '{run_id}'; {hint}")
     host = (plan and plan.targets[0].host.environment.get("host")) or run_id

@@ -16,6 +16,7 @@ from nightbench.judging.stored import judged_now
 from nightbench.names import file_name
 from nightbench.schemas.plan import Outcome, Plan
 from nightbench.schemas.verdicts import Alert, Judged, Judgement, Series
+from nightbench.store.aliases import load_aliases
 from nightbench.store.batches import damage_of, stored_runs
 from nightbench.store.files import Store, StoreError
 from nightbench.store.history import History, Run, read_all_runs, read_history
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 MOST_PULL_REQUESTS = 20
 _MOST_DETAILED = 30  # of a tag's newest runs, whose cases are read
+_MOST_EXPLAINED = 100  # of the changes that no run raised. Each night would read the whole history for all
 SAME_NIGHT = timedelta(hours=12)
 _RETIRED = timedelta(days=30)  # a suite that is so far behind the others is no longer expected
 _order = attrgetter("order")
@@ -119,12 +121,12 @@ def _fill(store: Store, found: Gathered, tag: Tag, least: float | None) -> None:
     places = {run.id: at for at, run in enumerate(history.runs)}
     for run in latest:
         if run.id in tag.outcomes and (judgement := found.attempt(load_judgement, store, run.id)):
-            tag.judgements[run.id] = judgement
+            tag.judgements[run.id] = load_aliases(store).of_judgement(judgement)
         elif is_front and run.id in places and not _is_pull(tag.name):
             judgement = found.attempt(judged_now, store, history, places[run.id], least)
             tag.judgements |= {run.id: judgement} if judgement else {}
     if not _is_pull(tag.name) and len(history.runs) > LEAST_HISTORY:
-        tag.changes = found.attempt(all_changes, store, history, least) or []
+        tag.changes = found.attempt(all_changes, store, history, least, _MOST_EXPLAINED) or []
 
 
 def _latest_nights(tag: Tag) -> list[list[Run]]:

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +15,16 @@ from nightbench.schemas.measurement import to_json
 _POINTS_A_FILE = 50_000  # about 1 MB
 
 
-class Files(dict[str, bytes]):
+class Files(dict[str, Path]):
     """Named for their content: no page mixes two builds, no cache serves an old one, and none is uploaded twice."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
 
     def add(self, suffix: str, content: bytes) -> str:
         name = f"data/{hashlib.sha256(content).hexdigest()[:20]}{suffix}"
-        self[name] = content
+        self[name] = self._scratch / name.removeprefix("data/")
+        self[name].write_bytes(content)
         return name
 
     def add_data(self, data: dict[str, object]) -> str:

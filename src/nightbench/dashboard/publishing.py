@@ -1,6 +1,7 @@
 """Puts the site in its place, so that a reader meanwhile sees the old one or the new one."""
 
 import contextlib
+import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from nightbench.dashboard.gathering import gather
 from nightbench.dashboard.links import Links
+from nightbench.dashboard.packing import Files
 from nightbench.dashboard.site import build_site
 from nightbench.errors import InputError
 from nightbench.store.files import Store
@@ -28,7 +30,16 @@ def publish_dashboard(store: Store, out: str | None = None, tag: str | None = No
     found = gather(store, tag, least)
     if not found.tags and not out and not store.names_in(""):
         raise InputError(f"there is no store at {store.url()}; name it with --store, or `run` or `ingest` first")
-    files, pages = build_site(store, found, Links(store, site, found.folders), datetime.now(UTC))
+    with tempfile.TemporaryDirectory() as scratch:
+        files = Files(Path(scratch))
+        _put(site, files, build_site(store, found, Links(store, site, found.folders), datetime.now(UTC), files))
+    if out and site.is_local:
+        with contextlib.suppress(OSError):
+            Path(site.path("staging")).rmdir()
+    return site.url("index.html")
+
+
+def _put(site: Store, files: Files, pages: dict[str, bytes]) -> None:
     stored = site.read(_MANIFEST)
     if stored is None and (taken := sorted(pages.keys() & set(site.names_in("")))):
         raise InputError(f"{site.url(taken[0])} is not a dashboard's; move it away, or choose another --out")
@@ -36,12 +47,8 @@ def publish_dashboard(store: Store, out: str | None = None, tag: str | None = No
     with contextlib.suppress(ValidationError):  # it only says what may be deleted
         old = _Manifest.model_validate_json(stored or b"{}")
     new = _Manifest(current=sorted(files), previous=sorted(set(old.current) - files.keys()))
-    present = site.entries("data")
-    absent = {name: data for name, data in files.items() if name not in present or present[name].size != len(data)}
-    site.write(absent | {_MANIFEST: new.model_dump_json().encode()})
+    sizes = {name: entry.size for name, entry in site.entries("data").items()}
+    absent = {name: path for name, path in files.items() if sizes.get(name) != path.stat().st_size}
+    site.write({**absent, _MANIFEST: new.model_dump_json().encode()})
     site.write(pages)
     site.each(site.remove, set(old.previous) - files.keys())
-    if out and site.is_local:
-        with contextlib.suppress(OSError):
-            Path(site.path("staging")).rmdir()
-    return site.url("index.html")

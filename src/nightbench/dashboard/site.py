@@ -36,9 +36,9 @@ _VIEWS = {
 }
 
 
-def build_site(store: Store, found: Gathered, links: Links, now: datetime) -> tuple[Files, dict[str, bytes]]:
-    """The files that are named for their content, and the pages that refer to them."""
-    files, devices = Files(), found.attempt(load_devices, store) or {}
+def build_site(store: Store, found: Gathered, links: Links, now: datetime, files: Files) -> dict[str, bytes]:
+    """The pages. What they refer to is added to `files`."""
+    devices = found.attempt(load_devices, store) or {}
     assets = {
         each.name: files.add(PurePosixPath(each.name).suffix, each.read_bytes())
         for each in (packaged("nightbench.dashboard") / "static").iterdir()
@@ -62,7 +62,7 @@ def build_site(store: Store, found: Gathered, links: Links, now: datetime) -> tu
     texts = {f"{name}.html": pages.get_template("view.html").render(page=name) for name in _VIEWS}
     front = {"tag": found.tags[0].name, "morning": morning(found.tags[0], links)} if found.tags else {}
     texts["index.html"] = pages.get_template("index.html" if front else "empty.html").render(page="index", **front)
-    return files, {name: text.encode(errors="replace") for name, text in texts.items()}
+    return {name: text.encode(errors="replace") for name, text in texts.items()}
 
 
 def _tag(store: Store, tag: Tag, devices: Devices, files: Files, links: Links) -> dict[str, object]:

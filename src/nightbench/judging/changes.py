@@ -17,7 +17,9 @@ from nightbench.store.history import History, Track
 _SAME_CHANGE = 3  # runs apart
 
 
-def all_changes(store: Store, history: History, least: float | None = None) -> list[Alert]:
+def all_changes(
+    store: Store, history: History, least: float | None = None, most_explained: int | None = None
+) -> list[Alert]:
     """Oldest first. One that no run raised is open for as long as its series stays at the worse level."""
     least = LEAST_CHANGE if least is None else least
     places = {run.id: at for at, run in enumerate(history.runs)}
@@ -41,8 +43,13 @@ def all_changes(store: Store, history: History, least: float | None = None) -> l
         by_id[alert.id] = by_id[alert.id].model_copy(
             update={"shifts": worst_first([*by_id[alert.id].shifts, *alert.shifts])}
         )
-    fresh = explained(store, history, [each for each in detected if each.id not in by_id], {})
-    return sorted([*by_id.values(), *fresh], key=lambda alert: (min(each.time for each in alert.shifts), alert.id))
+    fresh = sorted((each for each in detected if each.id not in by_id), key=_age, reverse=True)
+    fresh[:most_explained] = explained(store, history, fresh[:most_explained], {})
+    return sorted([*by_id.values(), *fresh], key=_age)
+
+
+def _age(alert: Alert) -> tuple[object, ...]:
+    return min(each.time for each in alert.shifts), alert.id
 
 
 def _unknown(

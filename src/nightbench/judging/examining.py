@@ -11,6 +11,7 @@ from nightbench.analysis.tonight import Exam, Night, examine
 from nightbench.schemas.measurement import Row
 from nightbench.schemas.verdicts import Alert, Series, Shift
 from nightbench.store.alerts import load_alerts
+from nightbench.store.aliases import load_aliases
 from nightbench.store.files import Store
 from nightbench.store.history import History, Run, Track, in_unit, point_of, read_history
 
@@ -72,11 +73,13 @@ def trial_against(
     for row in rows:
         if row["role"] == "primary":
             own[Series.of(row)].append(row)
-    nights, drafts = [], []
+    aliases, nights, drafts = load_aliases(store), [], []
+    history = _as_named(history, {series: aliases.of(series) for series in own}) if aliases else history
     for series, its in own.items():
         track = _comparable(history.tracks.get(series), its[0])
         if track.better and (value := point_of(its, track.unit)) is not None:
-            known = [(alert, each) for alert, shift in shifts.get(series, ()) if (each := _in(shift, track.unit))]
+            told = shifts.get(aliases.of(series), ())
+            known = [(alert, each) for alert, shift in told if (each := _in(shift, track.unit))]
             track, cuts = _as_known(track, [shift for _, shift in known], history.runs, places)
             nights.append(Night(track.values.tolist(), value, cuts, tag == baseline))
             standing = [(alert.id, s) for alert, s in known if alert.verdict == "regression" and s.state == "open"]
@@ -86,6 +89,14 @@ def trial_against(
     trial = Trial(run, tag == baseline, least, history, candidates, alerts)
     trial.add_reruns([row for row in rows if row["role"] == "confirm"])
     return trial
+
+
+def _as_named(history: History, aliases: dict[Series, Series]) -> History:
+    """A rule may rename the run's own series too. Its plan and its re-runs know them by the names that they have."""
+    taken = set(aliases.values())
+    others = {series: track for series, track in history.tracks.items() if series not in taken}
+    own = {series: history.tracks[alias] for series, alias in aliases.items() if alias in history.tracks}
+    return replace(history, tracks=others | own)
 
 
 def _comparable(track: Track | None, row: Row) -> Track:

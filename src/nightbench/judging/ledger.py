@@ -8,6 +8,7 @@ from nightbench.judging.grouping import worst_first
 from nightbench.redaction import scrub
 from nightbench.schemas.verdicts import Alert, Judgement, Shift
 from nightbench.store.alerts import changing_alerts
+from nightbench.store.aliases import load_aliases
 from nightbench.store.files import Store
 
 
@@ -15,6 +16,7 @@ def record(store: Store, judgement: Judgement) -> None:
     """Doing it twice changes nothing."""
     if not judgement.alerts and not judgement.recovered:
         return
+    judgement = load_aliases(store).of_judgement(judgement)
     closings = {(shift.series, shift.first_run): shift for shift in judgement.recovered}
 
     def closed(shift: Shift) -> Shift:

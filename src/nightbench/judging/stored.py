@@ -8,10 +8,12 @@ from nightbench.judging.concluding import Circumstances, conclude
 from nightbench.judging.examining import open_trial, trial_against
 from nightbench.schemas.verdicts import Alert, Judgement, Series
 from nightbench.store.alerts import load_alerts
+from nightbench.store.aliases import load_aliases
 from nightbench.store.batches import list_batches, read_rows
 from nightbench.store.files import Store
 from nightbench.store.history import History, Run, read_history, read_tags
 from nightbench.store.runs import load_judgement
+from nightbench.store.snapshot import stored_run_ids
 
 
 def judgement_of(store: Store, run_id: str, baseline: str | None, least: float | None) -> Judgement:
@@ -21,7 +23,7 @@ def judgement_of(store: Store, run_id: str, baseline: str | None, least: float |
         return stored
     rows = read_rows(store, list_batches(store, run_id))
     if not (own := [row for row in rows if row["role"] == "primary"]):
-        known = [batch.run_id for batch in list_batches(store)]
+        known = sorted(stored_run_ids(store))
         hint = suggest(run_id, known) if len(known) < 20 else "`nightbench query` shows the ids"
         raise InputError(f"{store.url()} has no primary rows of the run '{run_id}'; {hint}")
     tag, tags = own[0]["tag"], read_tags(store)
@@ -36,6 +38,7 @@ def judged_now(store: Store, history: History, place: int, least: float | None) 
     """For a run of this history that has no verdicts of its own, such as an imported one."""
     run = history.runs[place]
     rows = [row for row in read_rows(store, list_batches(store, run.id)) if row["tag"] == history.tag]
+    rows = load_aliases(store).of_rows(rows)
     trial = trial_against(store, history.until(place), run, rows, history.tag, least)
     return conclude(store, trial, rows, Circumstances())
 

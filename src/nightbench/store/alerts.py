@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from nightbench.errors import InputError, suggest
 from nightbench.names import file_name
 from nightbench.schemas.verdicts import ALERTS_VERSION, Alert
+from nightbench.store.aliases import load_aliases
 from nightbench.store.batches import require_known_format, stored_runs
 from nightbench.store.files import Store
 from nightbench.store.turns import turn
@@ -60,6 +61,7 @@ def _load(store: Store, name: str) -> list[Alert]:
         return []
     try:
         require_known_format(json.loads(text)["format_version"], store.url(name), ALERTS_VERSION)
-        return _Stored.model_validate_json(text).alerts
+        alerts = _Stored.model_validate_json(text).alerts
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{store.url(name)} is damaged; restore it, or move it away to forget its alerts") from None
+    return list(map(load_aliases(store).of_alert, alerts))

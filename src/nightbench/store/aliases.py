@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -11,7 +11,7 @@ from nightbench.store.files import Store
 from nightbench.store.outlines import firsts_of, keys_of
 
 if TYPE_CHECKING:
-    from nightbench.schemas.verdicts import Series
+    from nightbench.schemas.verdicts import Alert, Judgement, Series
 
 _FILE = "state/aliases.yaml"
 
@@ -26,7 +26,16 @@ class Aliases:
         return self._names is not None
 
     def of(self, series: "Series") -> "Series":
-        return series._make(self._names(series)) if self._names else series
+        return type(series)(*self._names(series)) if self._names else series
+
+    def of_alert(self, alert: "Alert") -> "Alert":
+        return alert.model_copy(update={"shifts": self._of_each(alert.shifts)}) if self else alert
+
+    def of_judgement(self, judgement: "Judgement") -> "Judgement":
+        if not self:
+            return judgement
+        own = {name: self._of_each(getattr(judgement, name)) for name in ("verdicts", "recovered")}
+        return judgement.model_copy(update=own | {"alerts": list(map(self.of_alert, judgement.alerts))})
 
     def of_rows(self, rows: Iterable[Row]) -> list[Row]:
         if not (names := self._names):
@@ -42,6 +51,9 @@ class Aliases:
         for name, column in zip(SERIES, zip(*names, strict=True), strict=True):
             table = table.set_column(table.column_names.index(name), name, pa.array(column).take(keys.indices))
         return table
+
+    def _of_each(self, records: Iterable[Any]) -> list[Any]:
+        return [each.model_copy(update={"series": self.of(each.series)}) for each in records]
 
 
 def load_aliases(store: Store) -> Aliases:

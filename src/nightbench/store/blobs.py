@@ -27,8 +27,8 @@ class Blobs:
 
     def get(self, path: str, start: int, end: int | None) -> bytes | None:
         async def download() -> bytes:
-            span = {"offset": start, "length": end - start} if end else {"offset": start or None}
-            stream = await self._container.download_blob(_key(path), **span, **_ONCE)
+            offset, length = (start, end - start) if end else (start or None, None)
+            stream = await self._container.download_blob(_key(path), offset, length, **_ONCE)
             return bytes(await stream.readall())
 
         return self._if_present(download)

@@ -50,7 +50,7 @@ class Part:
         """The number of each point's run, and -1 where its batch is not read from here."""
         table = np.full(len(self.file.members) if isinstance(self.file, Pack) else 1, -1, np.int32)
         table[list(self.batches)] = [of_run(batch.run_id) for batch in self.batches.values()]
-        return table[members.to_numpy()]
+        return table.take(np.asarray(members, np.int64))
 
     def _with_series(self, columns: Sequence[str]) -> list[str]:
         return list(dict.fromkeys([*columns, *(SERIES if self.aliases else ())]))

@@ -126,6 +126,7 @@ function stepCard(tag, series, step) {
     el("h3", {}, toned(step.verdict), ` of ${percent(step.change)} (${figure(step.old)} \u2192 ${words(figure(step.new), step.unit)}), since `, link(runLink(run, series), when(run.time))),
     step.state && el("p", {}, `Alert ${step.alert}: ${step.state}${step.reason && `: ${step.reason}`}`),
     el("ul", {}, explanation.map(line => el("li", {}, line.replaceAll(" -> ", " \u2192 ")))),
+    !explanation.length && note(el("code", {}, "nightbench changes"), " tells what is known of its cause."),
     step.state === "open" && command && el("pre", {}, command));
 }
 
