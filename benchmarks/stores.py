@@ -52,6 +52,17 @@ def fill(folder: str, series: int, nights: int) -> None:
         own = pa.table({name: columns.get(name, table[name]) for name in SCHEMA.names}).cast(SCHEMA)
         batch, content = batch_of(own, "all", {})
         store.write({batch.name: content})
+    measure("Indexing it all", "-m", "nightbench", "index", "--store", folder)
+
+
+def night_of(series: int, seed: int) -> list[dict]:
+    """One more, as a job would print it."""
+    values = np.random.default_rng([1, seed]).normal(1, 0.01, series) * np.where(np.arange(series) % 10, 1, 1.1)
+    own = {name: USUAL[name] for name in ("suite", "metric", "unit", "device", "method")} | {"environment": FACTS}
+    return [
+        own | _identity(at) | {"params": {"M": at // 2}, "value": value, "samples": [value] * SAMPLES}
+        for at, value in enumerate(values.tolist())
+    ]
 
 
 def _identity(at: int) -> dict:

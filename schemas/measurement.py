@@ -5,7 +5,8 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
+from itertools import islice, pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -77,8 +78,22 @@ def to_table(rows: Sequence[Row]) -> pa.Table:
 
 
 def to_rows(table: pa.Table) -> list[Row]:
-    rows: list[Row] = table.to_pylist(maps_as_pydicts="strict")
-    return rows
+    names = table.column_names
+    return [dict(zip(names, cells, strict=True)) for cells in zip(*map(_cells, table.columns), strict=True)]
+
+
+def _cells(column: pa.ChunkedArray) -> list[Any]:
+    """pyarrow is several times slower for maps, and for times with a zone."""
+    if column.type == SCHEMA.field("time").type:
+        return [time and time.replace(tzinfo=UTC) for time in column.cast(pa.timestamp("us")).to_pylist()]
+    if column.type != SCHEMA.field("environment").type or column.null_count:
+        return list(column.to_pylist(maps_as_pydicts="strict") if column.type.num_fields else column.to_pylist())
+    cells = []
+    for chunk in column.chunks:
+        edges = chunk.offsets.to_pylist()
+        pairs = zip(*(each[edges[0] : edges[-1]].to_pylist() for each in (chunk.keys, chunk.items)), strict=True)
+        cells += [dict(islice(pairs, end - start)) for start, end in pairwise(edges)]
+    return cells
 
 
 def to_json(row: Row) -> str:
