@@ -13,6 +13,7 @@ from prefect.runtime import flow_run
 from nightbench.analysis.gate import Comparison
 from nightbench.comparing.arms import Arm
 from nightbench.comparing.trial import Trial, clear_arms
+from nightbench.confining import confine
 from nightbench.errors import InputError
 from nightbench.flows.benchmark import Label
 from nightbench.flows.claiming import in_charge
@@ -106,6 +107,8 @@ def ab(
     """
     caller = _CALLER.get() or _Caller([_mapping(each) for each in (overrides, base_overrides, head_overrides)])
     shared, of_base, of_head = caller.overrides
+    confine(suites=[suite], overrides=[*shared, *of_base, *of_head], stores=[store], tags=[_text(tag)])
+    confine(commits=map(_text, (base_commit, head_commit)), pythons=[base_python, head_python])
     request = Request(_text(run_id) or _own_id(), suite or None, _text(tag) or None, None, only or None, device, shared)
     trial = Trial(request, _arm(base_commit, base_python, of_base), _arm(head_commit, head_python, of_head), rounds)
     compared = _run(trial, _least(least_change), Store(store), caller)

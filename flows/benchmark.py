@@ -9,6 +9,7 @@ from prefect import flow
 from prefect.runtime import flow_run
 from pydantic import StrictInt
 
+from nightbench.confining import confine
 from nightbench.errors import InputError
 from nightbench.flows.claiming import in_charge
 from nightbench.planning import Request
@@ -95,6 +96,7 @@ def benchmark(
     caller, own_id, block = CALLER.get(), _text(run_id) or _own_id(), _text(notify)
     try:
         caller = caller or Caller(from_text(overrides) if isinstance(overrides, str) else overrides or {})
+        confine(suites=[suite], overrides=caller.overrides, stores=[store], tags=[_text(tag)])
         request = Request(own_id, suite, _text(tag), _text(baseline), only, device, caller.overrides)
         published = _night(request, Store(store), block, caller)
     except Exception as error:

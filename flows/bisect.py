@@ -15,6 +15,7 @@ from nightbench.bisecting.asking import Wish
 from nightbench.bisecting.building import Builder
 from nightbench.bisecting.opening import Bisection
 from nightbench.bisecting.probing import Prober
+from nightbench.confining import confine
 from nightbench.flows.claiming import Charge, in_charge
 from nightbench.redaction import note_variables, scrub, scrub_all
 from nightbench.reports.bisection import Answer, headline
@@ -75,10 +76,12 @@ def bisect(
         store: Folder or fsspec URL for the results. Empty: NIGHTBENCH_STORE, else ./results.
         overrides: Suite keys to change, one on each line, like benchmarks.gemm.repeats=3.
     """
-    destination = Store(store)
     changes = _OWN_OVERRIDES.get() or (from_text(overrides) if isinstance(overrides, str) else overrides or {})
     given = {"alert": alert, "suite": suite, "repo": repo, "good": good, "bad": bad, "only": only, "metric": metric}
     texts = {name: _text(each) for name, each in given.items()}
+    confine(suites=[texts["suite"]], overrides=changes, stores=[store], repos=[texts["repo"]])
+    confine(commits=[texts["good"], texts["bad"]])
+    destination = Store(store)
     # The same for a retry of this flow run, which therefore resumes.
     own_id = f"bisect-{flow_run.scheduled_start_time.astimezone(UTC):%Y%m%d-%H%M%S}-{flow_run.id[-6:]}"
     wish = Wish(_text(run_id) or own_id, **texts, device=device, overrides=changes)

@@ -2,6 +2,7 @@
 
 from prefect import flow
 
+from nightbench.confining import confine
 from nightbench.errors import InputError
 from nightbench.flows.benchmark import Label
 from nightbench.importing import Imported, exit_status
@@ -38,6 +39,7 @@ def ingest(
         columns: For a table in no known format: each field's column, such as {"value": "median"}.
     """
     label = None if tag is None else str(tag)
+    confine(paths=paths, stores=[store], tags=[label, (fields or {}).get("tag")])
     options = import_options(format, fields or {}, label, param_cols or [], timezone, patterns or [], columns or {})
     files = ingest_files(Store(store), paths, options, replace)
     if exit_status(files):

@@ -2,6 +2,7 @@
 
 from prefect import flow
 
+from nightbench.confining import confine
 from nightbench.store.files import Store
 from nightbench.supervising.sweeping import SILENCE_S, Swept
 from nightbench.tasks.sweep import sweep_runs
@@ -15,4 +16,5 @@ def sweep(store: str | None = "", silent_hours: float = SILENCE_S / 3600) -> lis
         store: Folder or fsspec URL of the results. Empty: NIGHTBENCH_STORE, else ./results.
         silent_hours: How long a run may go without a flow before it counts as gone.
     """
+    confine(stores=[store])
     return sweep_runs(Store(store), silent_hours * 3600)

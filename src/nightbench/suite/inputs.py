@@ -1,6 +1,7 @@
 """What any kind of suite says about a job's files, and about reading its results."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -36,6 +37,8 @@ def input_files(file: SuiteFile[Shared], at: Keys, patterns: Sequence[str]) -> I
         whole = folder / Path(pattern).expanduser()
         root = Path(whole.anchor) if Path(pattern).expanduser().is_absolute() else folder
         paths = [whole] if whole.exists() else sorted(root.glob(str(whole.relative_to(root))))
+        if not paths and file.suite.setup and not re.search(r"[*?[]", pattern):
+            paths = [whole]  # `setup` may build it
         if not paths:
             beside = sorted(path.name for path in whole.parent.glob("*"))[:200]
             raise file.error(at, f"'{pattern}' is not in {whole.parent}; {suggest(whole.name, beside)}")
