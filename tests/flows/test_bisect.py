@@ -78,11 +78,12 @@ def test_a_slowdown_that_does_not_reproduce_stops_at_the_ends(cli, repo):
 
 
 def test_an_end_that_does_not_build_is_said_with_its_log(cli, repo):
-    suite = repo.suite()
+    suite = repo.suite(entry={"command": "python bench.py built", "files": ["bench.py", "built"]})
     repo.commits(10, "broken")
     answer = cli(*flags(repo, suite, "unbuilt"))
     assert answer.status == 3
     assert "The bad commit cannot be measured: the set-up command `sh build.sh` failed" in answer.out
+    assert repo.measured() == repo.ids[:1]
 
 
 def test_a_setup_that_installs_in_one_place_is_run_at_each_change_of_commit(cli, repo, tmp_path):

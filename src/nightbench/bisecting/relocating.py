@@ -73,7 +73,7 @@ class Relocation:
             with contextlib.suppress(InputError):
                 found |= {name: at for name, at in input_files(there, (), [pattern]) if self.tree in Path(at).parents}
         located = {name: self.located(Path(origin)) for name, origin in case.settings.files.items()}
-        return found | {name: str(path) for name, path in located.items() if path.exists()}
+        return {name: str(at) for name, at in (*found.items(), *located.items()) if Path(at).exists()}
 
     def _patterns(self, case: Case) -> list[str]:
         suite = self.file.suite

@@ -36,7 +36,7 @@ def colour_of(name: str) -> str:
     if name in _KNOWN:
         return _KNOWN[name]
     hue, shade = divmod(zlib.crc32(name.encode(errors="replace")) % (360 * 3), 3)
-    parts = colorsys.hls_to_rgb(hue / 360, (0.38, 0.5, 0.62)[shade], 0.55)
+    parts = colorsys.hls_to_rgb(hue / 360, (0.36, 0.43, 0.5)[shade], 0.55)
     return "#" + "".join(f"{round(255 * part):02X}" for part in parts)
 
 

@@ -11,11 +11,12 @@ from nightbench.store.files import Store
 from nightbench.store.filters import Where
 from nightbench.store.outlines import keys_of
 from nightbench.store.query import pieces
+from nightbench.tabulating.ordering import natural
 
 log = logging.getLogger(__name__)
 
 _MOST_ROWS = 400_000  # each takes some kilobytes in a report
-_ORDER = [(name, "ascending") for name in ("time", "run_id", "benchmark", "provider", "repeat", "params", "metric")]
+_ORDER = ("time", "run_id", "benchmark", "provider", "variant", "repeat")
 
 
 def stored_rows(url: str | None, where: Where, latest: bool = False) -> list[Row]:
@@ -34,10 +35,10 @@ def stored_rows(url: str | None, where: Where, latest: bool = False) -> list[Row
             "or see what it holds with `nightbench query`"
         )
     table = pa.concat_tables(tables)
-    rows = [row | {"samples": []} for row in to_rows((_latest(table) if latest else table).sort_by(_ORDER))]
+    rows = [row | {"samples": []} for row in to_rows(_latest(table) if latest else table)]
     if len(tags := sorted({row["tag"] for row in rows})) > 1 and not asked & {"tag", "run_id"}:
         log.warning("The rows are of %s tags; for one alone, add --where tag=%s", len(tags), tags[0])
-    return rows
+    return sorted(rows, key=lambda row: (*(row[name] for name in _ORDER), natural(row["params"]), row["metric"]))
 
 
 def _latest(table: pa.Table) -> pa.Table:

@@ -1,0 +1,85 @@
+"""docs/operating.md: a server on PostgreSQL with a password, a worker of its own, and a secret in a block."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import httpx
+import psutil
+from ruamel.yaml import YAML
+
+from jobs import EMIT, counting, pids_in, until
+from nightbench.store.files import Store
+from nightbench.store.query import query
+from services import daemon, free_port
+from services.postgres import postgres
+from services.prefect_server import eventually
+from support import ROOT, write
+
+PREFECT, SECRET = [sys.executable, "-m", "prefect"], "hf_0123456789abcdef"
+
+
+def example(language):
+    return re.search(f"```{language}\n(.*?)```", (ROOT / "docs/operating.md").read_text(), re.S)[1]
+
+
+def is_up(api):
+    with contextlib.suppress(httpx.TransportError):
+        return api.get("/health").is_success
+    return False
+
+
+def test_a_run_gets_its_secret_and_resumes_after_a_crash(tmp_path, bare_python):
+    pids, go, port = tmp_path / "pids", tmp_path / "go", free_port()
+    script = (
+        f"import os; print('token', os.environ['HF_TOKEN'], len(os.environ['HF_TOKEN']))\n{counting(pids)}\n{until(go)}"
+    )
+    entry = {"command": ["python", "-c", f"{script}\n{EMIT}"]}
+    write(tmp_path / "suite.yaml", json.dumps({"python": str(bare_python), "benchmarks": {"one": entry}}))
+    deployments = YAML().load(ROOT / "deployments/prefect.yaml")
+    variables = deployments["definitions"]["work_pool"]["job_variables"]["env"]
+    variables.update(YAML().load(example("yaml"))["job_variables"]["env"])
+    YAML().dump(deployments, tmp_path / "prefect.yaml")
+    env = os.environ | {"PREFECT_HOME": str(tmp_path / "home"), "PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
+    env |= {"PREFECT_API_AUTH_STRING": "team:word", "PREFECT_WORKER_QUERY_SECONDS": "2"}
+
+    def call(*command, **options):
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(go.touch)
+        own = {"PREFECT_SERVER_DATABASE_CONNECTION_URL": stack.enter_context(postgres(tmp_path / "postgres.log"))}
+        own |= {"PREFECT_SERVER_API_AUTH_STRING": "team:word", "PREFECT_SERVER_UI_ENABLED": "false"}
+        stack.enter_context(daemon([*PREFECT, "server", "start", f"--port={port}"], tmp_path / "log", env=env | own))
+        api = stack.enter_context(httpx.Client(base_url=env["PREFECT_API_URL"], auth=("team", "word"), trust_env=False))
+        eventually(lambda: is_up(api))
+        assert api.post("/flow_runs/filter", auth=None).status_code == 401
+        start = [*PREFECT, "worker", "start", "--pool", "nightbench"]
+        call(*PREFECT, "work-pool", "create", "nightbench", "--type", "process")
+        call(sys.executable, "-c", example("python"), input=SECRET)
+        call(*PREFECT, "--no-prompt", "deploy", "--name", "ci")
+        call(*PREFECT, "automation", "create", "--from-file", str(ROOT / "deployments/automations.yaml"))
+        worker = stack.enter_context(daemon(start, tmp_path / "worker.log", cwd=tmp_path, env=env))
+
+        deployment = api.get("/deployments/name/benchmark/ci").json()
+        wish = {"parameters": {"suite": "suite.yaml", "run_id": "r1"}}
+        run = api.post(f"/deployments/{deployment['id']}/create_flow_run", json=wish).json()["id"]
+        eventually(lambda: pids_in(pids))
+        os.kill(psutil.Process(worker.pid).children()[-1].pid, signal.SIGKILL)
+        go.touch()
+
+        def states():
+            return [each["name"] for each in api.get("/flow_run_states/", params={"flow_run_id": run}).json()]
+
+        eventually(lambda: "AwaitingResume" in states())
+        eventually(lambda: {"Completed", "Failed"} & set(states()))
+        assert {"Crashed", "Completed"} <= set(states())
+        shown = json.dumps([deployment, api.post("/logs/filter").json(), api.get(f"/flow_runs/{run}").json()])
+    assert (query(Store(str(tmp_path / "results"))).num_rows, len(pids_in(pids))) == (1, 1)
+    (log,) = tmp_path.glob("results/runs/r1/logs/*/**/output.log")
+    assert (f"token REDACTED {len(SECRET)}" in log.read_text(), SECRET in shown) == (True, False)
