@@ -35,9 +35,7 @@ def is_up(api):
 
 def test_a_run_gets_its_secret_and_resumes_after_a_crash(tmp_path, bare_python):
     pids, go, port = tmp_path / "pids", tmp_path / "go", free_port()
-    script = (
-        f"import os; print('token', os.environ['HF_TOKEN'], len(os.environ['HF_TOKEN']))\n{counting(pids)}\n{until(go)}"
-    )
+    script = f"import os; print('token', it := os.environ['HF_TOKEN'], len(it))\n{counting(pids)}\n{until(go)}"
     entry = {"command": ["python", "-c", f"{script}\n{EMIT}"]}
     write(tmp_path / "suite.yaml", json.dumps({"python": str(bare_python), "benchmarks": {"one": entry}}))
     deployments = YAML().load(ROOT / "deployments/prefect.yaml")
@@ -81,5 +79,5 @@ def test_a_run_gets_its_secret_and_resumes_after_a_crash(tmp_path, bare_python):
         assert {"Crashed", "Completed"} <= set(states())
         shown = json.dumps([deployment, api.post("/logs/filter").json(), api.get(f"/flow_runs/{run}").json()])
     assert (query(Store(str(tmp_path / "results"))).num_rows, len(pids_in(pids))) == (1, 1)
-    (log,) = tmp_path.glob("results/runs/r1/logs/*/**/output.log")
-    assert (f"token REDACTED {len(SECRET)}" in log.read_text(), SECRET in shown) == (True, False)
+    logs = "".join(path.read_text() for path in tmp_path.glob("results/runs/r1/logs/**/*.log"))
+    assert (f"token REDACTED {len(SECRET)}" in logs, SECRET in shown + logs) == (True, False)

@@ -72,8 +72,8 @@ class Relocation:
         for pattern in self._patterns(case):
             with contextlib.suppress(InputError):
                 found |= {name: at for name, at in input_files(there, (), [pattern]) if self.tree in Path(at).parents}
-        located = {name: self.located(Path(origin)) for name, origin in case.settings.files.items()}
-        return {name: str(at) for name, at in (*found.items(), *located.items()) if Path(at).exists()}
+        located = {name: str(self.located(Path(origin))) for name, origin in case.settings.files.items()}
+        return {name: at for name, at in (*found.items(), *located.items()) if Path(at).exists()}
 
     def _patterns(self, case: Case) -> list[str]:
         suite = self.file.suite
