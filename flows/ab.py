@@ -15,9 +15,9 @@ from nightbench.comparing.arms import Arm
 from nightbench.comparing.trial import Trial, clear_arms
 from nightbench.confining import confine
 from nightbench.errors import InputError
-from nightbench.flows.benchmark import Label
 from nightbench.flows.claiming import in_charge
 from nightbench.flows.direct import in_this_process
+from nightbench.flows.parameters import Label, Overrides, mapping_of, run_id_of, text_of
 from nightbench.planning import Request
 from nightbench.redaction import note_variables, scrub_all
 from nightbench.reports.comparison import verdict_line
@@ -27,7 +27,6 @@ from nightbench.schemas.fields import Device
 from nightbench.schemas.plan import all_well
 from nightbench.schemas.shares import to_share
 from nightbench.store.files import Store, StoreError, run_folder
-from nightbench.suite.overrides import from_text
 from nightbench.supervising.claiming import sole_flow
 from nightbench.tasks.ab import compare_arms, plan_arms, show_comparison, take_turns, with_comparison
 from nightbench.tasks.progress import say
@@ -35,8 +34,6 @@ from nightbench.tasks.publish import publish_report
 from nightbench.tasks.report import report_run
 from nightbench.tasks.sweep import sweep_runs
 from nightbench.tasks.validate import validate_rows
-
-Overrides = str | dict[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -105,11 +102,11 @@ def ab(
         store: Folder or fsspec URL for the results. Empty: NIGHTBENCH_STORE, else ./results.
         overrides: Suite keys to change for both arms.
     """
-    caller = _CALLER.get() or _Caller([_mapping(each) for each in (overrides, base_overrides, head_overrides)])
+    caller = _CALLER.get() or _Caller([mapping_of(each) for each in (overrides, base_overrides, head_overrides)])
     shared, of_base, of_head = caller.overrides
-    confine(suites=[suite], overrides=[*shared, *of_base, *of_head], stores=[store], tags=[_text(tag)])
-    confine(commits=map(_text, (base_commit, head_commit)), pythons=[base_python, head_python])
-    request = Request(_text(run_id) or _own_id(), suite or None, _text(tag) or None, None, only or None, device, shared)
+    confine(suites=[suite], overrides=[*shared, *of_base, *of_head], stores=[store], tags=[text_of(tag)])
+    confine(commits=map(text_of, (base_commit, head_commit)), pythons=[base_python, head_python])
+    request = Request(run_id_of(run_id, "ab-"), suite or None, text_of(tag), None, only or None, device, shared)
     trial = Trial(request, _arm(base_commit, base_python, of_base), _arm(head_commit, head_python, of_head), rounds)
     compared = _run(trial, _least(least_change), Store(store), caller)
     if compared.exit_status:
@@ -159,11 +156,7 @@ def run_here(overrides: list[dict[str, Any]], **parameters: Any) -> Compared:
 def _arm(commit: Label, python: str | None, overrides: dict[str, Any]) -> Arm:
     """A path is the caller's, where the suite's own `python` is relative to the suite."""
     python = str(Path(python).expanduser().absolute()) if python and "/" in python else python
-    return Arm(ref=_text(commit), overrides=overrides | ({"python": python} if python else {}))
-
-
-def _mapping(overrides: Overrides) -> dict[str, Any]:
-    return from_text(overrides) if isinstance(overrides, str) else overrides or {}
+    return Arm(ref=text_of(commit) or "", overrides=overrides | ({"python": python} if python else {}))
 
 
 def _least(given: str | float | None) -> float | None:
@@ -171,12 +164,3 @@ def _least(given: str | float | None) -> float | None:
         return None if given in (None, "") else to_share(given)
     except ValueError as error:
         raise InputError(f"least_change: {error}") from None
-
-
-def _text(label: Label) -> str:
-    return "" if label is None else str(label).strip()
-
-
-def _own_id() -> str:
-    """The same for a retry of this flow run, which therefore resumes."""
-    return f"ab-{flow_run.scheduled_start_time.astimezone(UTC):%Y%m%d-%H%M%S}-{flow_run.id[-6:]}"

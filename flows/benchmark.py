@@ -7,18 +7,17 @@ from typing import Any
 
 from prefect import flow
 from prefect.runtime import flow_run
-from pydantic import StrictInt
 
 from nightbench.confining import confine
 from nightbench.errors import InputError
 from nightbench.flows.claiming import in_charge
+from nightbench.flows.parameters import Label, Overrides, mapping_of, run_id_of, text_of
 from nightbench.planning import Request
 from nightbench.reports import verdicts
 from nightbench.reports.run import Report
 from nightbench.reports.summary import headline
 from nightbench.schemas.fields import Device
 from nightbench.store.files import Store, StoreError, run_folder
-from nightbench.suite.overrides import from_text
 from nightbench.supervising.claiming import UnderWay, sole_flow
 from nightbench.tasks.alert import check_block, raise_alerts, tell, tell_of_failure
 from nightbench.tasks.dashboard import refresh_dashboard
@@ -33,9 +32,6 @@ from nightbench.tasks.report import report_run
 from nightbench.tasks.submit import submit_jobs
 from nightbench.tasks.sweep import sweep_runs
 from nightbench.tasks.validate import validate_rows
-
-# Prefect's command line sends `-p tag=1234567` as a number, and commit ids can be all digits.
-Label = str | StrictInt | None
 
 
 @dataclass(frozen=True)
@@ -77,7 +73,7 @@ def benchmark(
     only: str | None = "",
     device: Device | None = None,
     store: str | None = "",
-    overrides: str | dict[str, Any] | None = "",
+    overrides: Overrides = "",
     notify: str | None = "",
 ) -> Published:
     """Runs a suite, judges it and publishes. It then fails on a regression, or a case that was not good.
@@ -93,15 +89,15 @@ def benchmark(
         overrides: Suite keys to change for this run, one on each line, like benchmarks.gemm.matrix.M=[512].
         notify: A notification block for alerts and faults, like slack-webhook/team. Empty: none.
     """
-    caller, own_id, block = CALLER.get(), _text(run_id) or _own_id(), _text(notify)
+    caller, own_id, block = CALLER.get(), run_id_of(run_id), text_of(notify)
     try:
-        caller = caller or Caller(from_text(overrides) if isinstance(overrides, str) else overrides or {})
-        confine(suites=[suite], overrides=caller.overrides, stores=[store], tags=[_text(tag)])
-        request = Request(own_id, suite, _text(tag), _text(baseline), only, device, caller.overrides)
+        caller = caller or Caller(mapping_of(overrides))
+        confine(suites=[suite], overrides=caller.overrides, stores=[store], tags=[text_of(tag)])
+        request = Request(own_id, suite, text_of(tag), text_of(baseline), only, device, caller.overrides)
         published = _night(request, Store(store), block, caller)
     except Exception as error:
         if not isinstance(error, UnderWay) and not (caller and caller.published):
-            tell_of_failure(error, own_id, _text(tag) or "manual", block)
+            tell_of_failure(error, own_id, text_of(tag) or "manual", block)
         raise
     if published.report.exit_status:
         raise RunFailed(published)
@@ -136,12 +132,3 @@ def _night(request: Request, store: Store, block: str | None, caller: Caller) ->
         if caller.published.keeps_alerts:
             refresh_dashboard(plan, store)
     return caller.published
-
-
-def _text(label: Label) -> str | None:
-    return None if label is None else str(label).strip() or None
-
-
-def _own_id() -> str:
-    """The same for a retry of this flow run, which therefore resumes."""
-    return f"{flow_run.scheduled_start_time.astimezone(UTC):%Y%m%d-%H%M%S}-{flow_run.id[-6:]}"

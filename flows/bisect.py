@@ -8,7 +8,6 @@ from typing import Any
 
 from prefect import flow
 from prefect.runtime import flow_run
-from pydantic import StrictInt
 
 from nightbench.backends.contract import Ending
 from nightbench.bisecting.asking import Wish
@@ -17,6 +16,7 @@ from nightbench.bisecting.opening import Bisection
 from nightbench.bisecting.probing import Prober
 from nightbench.confining import confine
 from nightbench.flows.claiming import Charge, in_charge
+from nightbench.flows.parameters import Label, Overrides, mapping_of, run_id_of, text_of
 from nightbench.redaction import note_variables, scrub, scrub_all
 from nightbench.reports.bisection import Answer, headline
 from nightbench.runner.folder import JobFolder
@@ -24,15 +24,12 @@ from nightbench.schemas.fields import Device
 from nightbench.schemas.plan import Job, Plan
 from nightbench.store.claims import load_claim
 from nightbench.store.files import Store, StoreError
-from nightbench.suite.overrides import from_text
 from nightbench.supervising.claiming import sole_flow
 from nightbench.supervising.dispatcher import Dispatcher
 from nightbench.tasks.bisect import plan_bisection, publish_bisection, search_bisection
 from nightbench.tasks.progress import say
 from nightbench.tasks.sweep import sweep_runs
 
-# Prefect's command line sends `-p good=1234567` as a number.
-Label = str | StrictInt | None
 # With their secrets, which Prefect would keep among a run's parameters.
 _OWN_OVERRIDES: ContextVar[dict[str, Any] | None] = ContextVar("overrides", default=None)
 
@@ -58,7 +55,7 @@ def bisect(
     max_jobs: int = 500,
     run_id: Label = "",
     store: str | None = "",
-    overrides: str | dict[str, Any] | None = "",
+    overrides: Overrides = "",
 ) -> Answer:
     """Finds the commit that caused an alert, and publishes it. It then fails if no commit could be named.
 
@@ -76,15 +73,13 @@ def bisect(
         store: Folder or fsspec URL for the results. Empty: NIGHTBENCH_STORE, else ./results.
         overrides: Suite keys to change, one on each line, like benchmarks.gemm.repeats=3.
     """
-    changes = _OWN_OVERRIDES.get() or (from_text(overrides) if isinstance(overrides, str) else overrides or {})
+    changes = _OWN_OVERRIDES.get() or mapping_of(overrides)
     given = {"alert": alert, "suite": suite, "repo": repo, "good": good, "bad": bad, "only": only, "metric": metric}
-    texts = {name: _text(each) for name, each in given.items()}
+    texts = {name: text_of(each) for name, each in given.items()}
     confine(suites=[texts["suite"]], overrides=changes, stores=[store], repos=[texts["repo"]])
     confine(commits=[texts["good"], texts["bad"]])
     destination = Store(store)
-    # The same for a retry of this flow run, which therefore resumes.
-    own_id = f"bisect-{flow_run.scheduled_start_time.astimezone(UTC):%Y%m%d-%H%M%S}-{flow_run.id[-6:]}"
-    wish = Wish(_text(run_id) or own_id, **texts, device=device, overrides=changes)
+    wish = Wish(run_id_of(run_id, "bisect-"), **texts, device=device, overrides=changes)
 
     with sole_flow(destination, wish.run_id, flow_run.id, say):
         bisection = plan_bisection(wish, destination)
@@ -135,7 +130,3 @@ def _say_all_but_counts(message: str) -> None:
     """`[1/1]` would be said for every probe."""
     if not message.startswith("["):
         say(message)
-
-
-def _text(label: Label) -> str | None:
-    return None if label is None else str(label).strip() or None

@@ -4,7 +4,7 @@ from prefect import flow
 
 from nightbench.confining import confine
 from nightbench.errors import InputError
-from nightbench.flows.benchmark import Label
+from nightbench.flows.parameters import Label, text_of
 from nightbench.importing import Imported, exit_status
 from nightbench.readers.options import import_options
 from nightbench.store.files import Store
@@ -38,7 +38,7 @@ def ingest(
         patterns: For a log in no known format: regular expressions with named groups.
         columns: For a table in no known format: each field's column, such as {"value": "median"}.
     """
-    label = None if tag is None else str(tag)
+    label = text_of(tag)
     confine(paths=paths, stores=[store], tags=[label, (fields or {}).get("tag")])
     options = import_options(format, fields or {}, label, param_cols or [], timezone, patterns or [], columns or {})
     files = ingest_files(Store(store), paths, options, replace)

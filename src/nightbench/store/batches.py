@@ -87,13 +87,14 @@ def read_rows(store: Store, batches: Iterable[Batch]) -> list[Row]:
 
 def retract(store: Store, run_id: str) -> list[str]:
     """Where the run's batches now are."""
-    moves = []
+    moves, stored = [], []
     if store.names_in("measurements"):  # a mistyped store is not created
         with sole_writer(store):
-            moves = moves_out(batch.name for batch in list_batches(store, run_id))
+            stored = list_batches(store)  # all, so that a newer format in any of them is refused
+            moves = moves_out(batch.name for batch in stored if batch.run_id == run_id)
             store.write({}, moves)
     if not moves:
-        recent = [batch.run_id for batch in list_batches(store)]
+        recent = [batch.run_id for batch in stored]
         hint = suggest(run_id, recent) if len(recent) < 20 else "`nightbench query` shows the ids"
         raise InputError(f"{store.url()} has no measurements of the run '{run_id}'; {hint}")
     return [store.url(target) for _, target in moves]

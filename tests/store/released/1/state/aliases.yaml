@@ -1,0 +1,4 @@
+- where: {benchmark: matmul}
+  set: {benchmark: gemm}
+- where: {device: CPU .*}
+  set: {device: CPU}
