@@ -3,6 +3,7 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from operator import itemgetter
 
 import pytest
 from hypothesis import given, settings
@@ -74,7 +75,8 @@ def test_packs_give_the_answers_of_their_batches_and_every_row_whole(new_url):
     update_index(store)
     assert (kinds(store), answers(url)) == ([("Pack", 9)], before)
     stored = query(store).to_pylist(maps_as_pydicts="strict")
-    assert sorted(map(str, stored)) == sorted(map(str, read_rows(store, list_batches(store))))
+    key = itemgetter("run_id", "role", "params", "metric", "repeat")
+    assert sorted(stored, key=key) == sorted(read_rows(store, list_batches(store)), key=key)
 
 
 @settings(max_examples=10)

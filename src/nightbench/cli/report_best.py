@@ -21,7 +21,7 @@ def report(arguments: Namespace) -> int:
     if arguments.paths:
         rows = picked(file_rows(Files(arguments.paths, Options("patrickstar")), omissions), arguments.where)
     else:
-        rows = stored_rows(arguments.store, [*arguments.where, ("metric", best.METRIC)])
+        rows = stored_rows(arguments.store, [*arguments.where, ("metric", best.METRIC)], samples=True)
     results = best.best_by_batch((row for row in rows if row["metric"] == best.METRIC), omissions)
     status = omissions.tell()
     if not results:

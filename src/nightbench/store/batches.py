@@ -87,11 +87,10 @@ def read_rows(store: Store, batches: Iterable[Batch]) -> list[Row]:
 
 def retract(store: Store, run_id: str) -> list[str]:
     """Where the run's batches now are."""
-    moves, stored = [], []
-    if store.names_in("measurements"):  # a mistyped store is not created
+    moves = []
+    if stored := list_batches(store):  # first, so that a mistyped store is not created, nor a newer one touched
         with sole_writer(store):
-            stored = list_batches(store)  # all, so that a newer format in any of them is refused
-            moves = moves_out(batch.name for batch in stored if batch.run_id == run_id)
+            moves = moves_out(batch.name for batch in list_batches(store, run_id))
             store.write({}, moves)
     if not moves:
         recent = [batch.run_id for batch in stored]

@@ -19,11 +19,11 @@ _MOST_ROWS = 400_000  # each takes some kilobytes in a report
 _ORDER = ("time", "run_id", "benchmark", "provider", "variant", "repeat")
 
 
-def stored_rows(url: str | None, where: Where, latest: bool = False) -> list[Row]:
+def stored_rows(url: str | None, where: Where, latest: bool = False, samples: bool = False) -> list[Row]:
     """Without re-runs and trials of other builds, unless `where` asks. `latest` keeps each series' last run."""
     store, asked, tables = Store(url), {field for field, _ in where}, list[pa.Table]()
     roles = () if "role" in asked else ("primary", "ab", "bisect") if "run_id" in asked else ("primary",)
-    for table in pieces(store, [*where, *(("role", each) for each in roles)], samples=False):
+    for table in pieces(store, [*where, *(("role", each) for each in roles)], samples):
         tables.append(table)
         if latest and sum(map(len, tables)) > _MOST_ROWS:
             tables = [_latest(pa.concat_tables(tables))]
@@ -35,7 +35,7 @@ def stored_rows(url: str | None, where: Where, latest: bool = False) -> list[Row
             "or see what it holds with `nightbench query`"
         )
     table = pa.concat_tables(tables)
-    rows = [row | {"samples": []} for row in to_rows(_latest(table) if latest else table)]
+    rows = [{"samples": []} | row for row in to_rows(_latest(table) if latest else table)]
     if len(tags := sorted({row["tag"] for row in rows})) > 1 and not asked & {"tag", "run_id"}:
         log.warning("The rows are of %s tags; for one alone, add --where tag=%s", len(tags), tags[0])
     return sorted(rows, key=lambda row: (*(row[name] for name in _ORDER), natural(row["params"]), row["metric"]))
