@@ -4,13 +4,13 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 
 import httpx
 import psutil
-from ruamel.yaml import YAML
 
 from jobs import EMIT, counting, pids_in, until
 from nightbench.store.files import Store
@@ -38,10 +38,7 @@ def test_a_run_gets_its_secret_and_resumes_after_a_crash(tmp_path, bare_python):
     script = f"import os; print('token', it := os.environ['HF_TOKEN'], len(it))\n{counting(pids)}\n{until(go)}"
     entry = {"command": ["python", "-c", f"{script}\n{EMIT}"]}
     write(tmp_path / "suite.yaml", json.dumps({"python": str(bare_python), "benchmarks": {"one": entry}}))
-    deployments = YAML().load(ROOT / "deployments/prefect.yaml")
-    variables = deployments["definitions"]["work_pool"]["job_variables"]["env"]
-    variables.update(YAML().load(example("yaml"))["job_variables"]["env"])
-    YAML().dump(deployments, tmp_path / "prefect.yaml")
+    shutil.copy(ROOT / "deployments/prefect.yaml", tmp_path)
     env = os.environ | {"PREFECT_HOME": str(tmp_path / "home"), "PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
     env |= {"PREFECT_API_AUTH_STRING": "team:word", "PREFECT_WORKER_QUERY_SECONDS": "2"}
 
@@ -60,6 +57,9 @@ def test_a_run_gets_its_secret_and_resumes_after_a_crash(tmp_path, bare_python):
         start = [*PREFECT, "worker", "start", "--pool", "nightbench"]
         call(*PREFECT, "work-pool", "create", "nightbench", "--type", "process")
         call(sys.executable, "-c", example("python"), input=SECRET)
+        template = api.get("/work_pools/nightbench").json()["base_job_template"]
+        template["variables"]["properties"]["env"]["default"] = json.loads(example("json"))  # as the UI's form does
+        api.patch("/work_pools/nightbench", json={"base_job_template": template}).raise_for_status()
         call(*PREFECT, "--no-prompt", "deploy", "--name", "ci")
         call(*PREFECT, "automation", "create", "--from-file", str(ROOT / "deployments/automations.yaml"))
         worker = stack.enter_context(daemon(start, tmp_path / "worker.log", cwd=tmp_path, env=env))
@@ -77,7 +77,8 @@ def test_a_run_gets_its_secret_and_resumes_after_a_crash(tmp_path, bare_python):
         eventually(lambda: "AwaitingResume" in states())
         eventually(lambda: {"Completed", "Failed"} & set(states()))
         assert {"Crashed", "Completed"} <= set(states())
-        shown = json.dumps([deployment, api.post("/logs/filter").json(), api.get(f"/flow_runs/{run}").json()])
+        shown = "".join(api.post(f"/{each}/filter").text for each in ("deployments", "work_pools", "flow_runs", "logs"))
     assert (query(Store(str(tmp_path / "results"))).num_rows, len(pids_in(pids))) == (1, 1)
     logs = "".join(path.read_text() for path in tmp_path.glob("results/runs/r1/logs/**/*.log"))
-    assert (f"token REDACTED {len(SECRET)}" in logs, SECRET in shown + logs) == (True, False)
+    assert (f"token REDACTED {len(SECRET)}" in logs, SECRET in logs) == (True, False)
+    assert ("blocks.secret.hf-token" in shown, SECRET in shown) == (True, False)
