@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 import subprocess
@@ -31,6 +32,8 @@ def pytest_configure(config):
     os.environ |= {"PREFECT_HOME": f"{home.name}/prefect", "XDG_STATE_HOME": home.name, "TMPDIR": home.name}
     tempfile.tempdir = None
     telemetry.opt_out()
+    gc.set_threshold(50_000)  # as the command does
+    os.environ["OMP_WAIT_POLICY"] = "passive"  # torch's idle threads would spin on cores that other tests need
 
 
 @pytest.fixture

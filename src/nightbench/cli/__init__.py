@@ -1,5 +1,7 @@
 """The `nightbench` command. Each command's module is imported only when it runs, so that help is instant."""
 
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -30,8 +32,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     log = logging.getLogger("nightbench")
     log.handlers, log.propagate = [_ToStderr()], False
     log.setLevel(logging.INFO)
-    if argv is None and arguments.command == "query" and not arguments.sql:
-        sys.meta_path.insert(0, _NoPandas())
+    if argv is None:  # the process is ours
+        # Searching the libraries' objects for cycles, as they load and again at exit, takes a third of a short run.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
+        if arguments.command == "query" and not arguments.sql:
+            sys.meta_path.insert(0, _NoPandas())
     module = importlib.import_module(f"nightbench.cli.{arguments.module}")
     try:
         status: int = getattr(module, arguments.command)(arguments)

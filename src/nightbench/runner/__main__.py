@@ -5,6 +5,7 @@ probe DEVICE FILE | queue FILE LOCK | job FOLDER | part FOLDER | prepared FOLDER
 
 import contextlib
 import faulthandler
+import gc
 import json
 import os
 import sys
@@ -33,8 +34,11 @@ match sys.argv[1:]:
     case ["prepared", folder]:
         run_job(Path(folder), is_prepared=True)
     case ["measure", folder, repeat, *case_ids]:
+        gc.disable()
         from .worker import run_cases
 
+        gc.freeze()  # a search of torch's objects for cycles would slow the start, and any sample that it met
+        gc.enable()
         faulthandler.enable()
         run_cases(JobFolder(Path(folder)), int(repeat), case_ids)
     case _:
