@@ -30,5 +30,5 @@ deployments:
 
   - <<: *deployment
     name: ci
-    description: For `prefect deployment run benchmark/ci --watch`. It publishes, then fails if a case was not good.
+    description: For `prefect deployment run benchmark/ci --watch`. It publishes, then fails on a regression or a bad case.
     parameters: {tag: ci}

@@ -1,11 +1,20 @@
+import contextlib
 from pathlib import Path
 
 import pytest
 
-from nightbench.checkouts import check_out, git, repository_of, resolve, work_tree
+from nightbench.checkouts import check_out, git, remove, repository_of, resolve
 from nightbench.errors import InputError
 
 _IDENTITY = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+
+
+@contextlib.contextmanager
+def work_tree(repo, sha, folder):
+    try:
+        yield check_out(repo, sha, folder)
+    finally:
+        remove(folder)
 
 
 def commit(repo: Path, text: str) -> str:

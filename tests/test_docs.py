@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from histories import Past
 from nightbench.backends.staging import stage_code, stage_job
 from nightbench.collecting import collect
 from nightbench.planning import Request, plan_run
@@ -62,3 +63,12 @@ def test_the_sweep_and_the_set_up_plan(cli, tmp_path):
     write(tmp_path / "reduce.cu", "")
     lines = cli("plan", write(tmp_path / "setup.yaml", setup), "--json").lines
     assert [line["settings"]["setup"][0][2] for line in lines] == ["-DBLOCK=128", "-DBLOCK=256"]
+
+
+def test_the_aliases_join_an_old_series_to_todays(cli, tmp_path):
+    old = {"benchmark": "matmul", "method": "UPSTREAM_PYTORCH_PROFILER", "params": {"B": 1, "m": 64}}
+    Past(tmp_path / "results").add([old])
+    write(tmp_path / "results/state/aliases.yaml", example("store.md", "yaml"))
+    (line,) = cli("query", "--json").lines
+    assert (line["benchmark"], line["method"]) == ("gemm", "profiler-cold")
+    assert line["params"] == {"M": 64, "dtype": "bfloat16"}

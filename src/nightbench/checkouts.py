@@ -8,7 +8,6 @@ import contextlib
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
 from pathlib import Path
 
 from nightbench.errors import InputError
@@ -53,14 +52,6 @@ def resolve(repo: Path, ref: str) -> str:
     is_shallow = git(repo, "rev-parse", "--is-shallow-repository") == "true"
     remedy = "the clone is shallow, so try `git fetch --unshallow`" if is_shallow else "check the name, or fetch it"
     raise InputError(f"{repo} has no commit {ref!r}; {remedy}")
-
-
-@contextlib.contextmanager
-def work_tree(repo: Path, sha: str, folder: Path) -> Iterator[Path]:
-    try:
-        yield check_out(repo, sha, folder)
-    finally:
-        remove(folder)
 
 
 def check_out(repo: Path, sha: str, folder: Path) -> Path:

@@ -83,7 +83,7 @@ def test_an_end_that_does_not_build_is_said_with_its_log(cli, repo):
     answer = cli(*flags(repo, suite, "unbuilt"))
     assert answer.status == 3
     assert "The bad commit cannot be measured: the set-up command `sh build.sh` failed" in answer.out
-    assert repo.measured() == repo.ids[:1]
+    assert repo.measured() == []
 
 
 def test_a_setup_that_installs_in_one_place_is_run_at_each_change_of_commit(cli, repo, tmp_path):

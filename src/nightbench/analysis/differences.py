@@ -47,10 +47,6 @@ class Difference:
         return f"{self.title}: {self.old[:_LONGEST_VALUE]} -> {self.new[:_LONGEST_VALUE]}"
 
 
-def what_changed(before: Sequence[Row], after: Sequence[Row]) -> list[str]:
-    return [each.describe() for each in differences(before, after)]
-
-
 def differences(before: Sequence[Row], after: Sequence[Row]) -> list[Difference]:
     """The likeliest causes first. Of several runs in `before`, the last counts, and the others show what is usual."""
     if not before or not after:
