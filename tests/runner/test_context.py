@@ -29,7 +29,7 @@ def test_nvml_is_read_by_uuid_and_a_missing_gauge_costs_only_itself(monkeypatch)
         "nvmlDeviceGetHandleByUUID": {"GPU-1234": "gpu"}.__getitem__,
         "nvmlDeviceGetClockInfo": lambda gpu, clock: {pynvml.NVML_CLOCK_SM: 1500, pynvml.NVML_CLOCK_MEM: 2619}[clock],
         "nvmlDeviceGetMaxClockInfo": lambda gpu, clock: 1980,
-        "nvmlDeviceGetCurrentClocksThrottleReasons": lambda gpu: pynvml.nvmlClocksEventReasonSwThermalSlowdown,
+        "nvmlDeviceGetCurrentClocksEventReasons": lambda gpu: pynvml.nvmlClocksEventReasonSwThermalSlowdown,
         "nvmlDeviceGetPowerUsage": lambda gpu: 650_000,
         "nvmlDeviceGetEnforcedPowerLimit": unsupported,
         "nvmlDeviceGetTemperature": lambda gpu, sensor: 84,

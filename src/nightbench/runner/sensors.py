@@ -60,7 +60,7 @@ def _cpu_wait_gauge(threads: Path) -> Callable[[], float]:
 def _nvml_gauges(nvml: Any, gpu: object) -> dict[str, Callable[[], float]]:
     return {
         "clock_mhz": lambda: nvml.nvmlDeviceGetClockInfo(gpu, nvml.NVML_CLOCK_SM),
-        "reasons": lambda: nvml.nvmlDeviceGetCurrentClocksThrottleReasons(gpu),
+        "reasons": lambda: nvml.nvmlDeviceGetCurrentClocksEventReasons(gpu),  # from driver 535; its forerunner is to go
         "max_clock_mhz": lambda: nvml.nvmlDeviceGetMaxClockInfo(gpu, nvml.NVML_CLOCK_SM),
         "memory_clock_mhz": lambda: nvml.nvmlDeviceGetClockInfo(gpu, nvml.NVML_CLOCK_MEM),
         "power_w": lambda: nvml.nvmlDeviceGetPowerUsage(gpu) / 1000,
