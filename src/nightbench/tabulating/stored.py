@@ -35,7 +35,7 @@ def stored_rows(url: str | None, where: Where, latest: bool = False, samples: bo
             "or see what it holds with `nightbench query`"
         )
     table = pa.concat_tables(tables)
-    rows = [{"samples": []} | row for row in to_rows(_latest(table) if latest else table)]
+    rows: list[Row] = [{"samples": []} | row for row in to_rows(_latest(table) if latest else table)]
     if len(tags := sorted({row["tag"] for row in rows})) > 1 and not asked & {"tag", "run_id"}:
         log.warning("The rows are of %s tags; for one alone, add --where tag=%s", len(tags), tags[0])
     return sorted(rows, key=lambda row: (*(row[name] for name in _ORDER), natural(row["params"]), row["metric"]))
