@@ -1,4 +1,5 @@
 # Copy to .github/workflows/. It needs a Prefect server that the runner can reach, with a worker on the GPU host.
+# The deployment's suite must lie in a clone of this repository there, which can fetch from `origin`.
 name: benchmark
 
 on:
@@ -18,6 +19,7 @@ jobs:
       PREFECT_API_URL: ${{ secrets.PREFECT_API_URL }}
       PREFECT_API_AUTH_STRING: ${{ secrets.PREFECT_API_AUTH_STRING }}
       TAG: ${{ github.event.number && format('pr-{0}', github.event.number) || github.sha }}
+      COMMIT: ${{ github.event.pull_request.head.sha || github.sha }}
     steps:
       - uses: actions/setup-python@v6
         with:
@@ -25,4 +27,9 @@ jobs:
       - run: pip install 'prefect>=3.6,<4'
       # Without --watch the step passes as soon as the run is queued. The inner quotes keep
       # a commit id such as 1234e56 from being read as a number.
-      - run: prefect deployment run benchmark/ci --param "tag=\"$TAG\"" --watch
+      - name: Benchmark
+        shell: bash
+        run: prefect deployment run benchmark/ci -p "tag=\"$TAG\"" -p "commit=\"$COMMIT\"" --watch | tee watch.log
+      - name: Why it failed
+        if: failure()
+        run: prefect flow-run logs "$(grep -oPm1 'UUID. \K\S+' watch.log)" --tail

@@ -1,7 +1,7 @@
 """The nightly pipeline."""
 
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -75,6 +75,7 @@ def benchmark(
     store: str | None = "",
     overrides: Overrides = "",
     notify: str | None = "",
+    commit: Label = "",
 ) -> Published:
     """Runs a suite, judges it and publishes. It then fails on a regression, or a case that was not good.
 
@@ -88,13 +89,14 @@ def benchmark(
         store: Folder or fsspec URL for the results. Empty: NIGHTBENCH_STORE, else ./results.
         overrides: Suite keys to change for this run, one on each line, like benchmarks.gemm.matrix.M=[512].
         notify: A notification block for alerts and faults, like slack-webhook/team. Empty: none.
+        commit: A commit of the suite's repository, built in a work tree of its own. Empty: the checkout as it is.
     """
-    caller, own_id, block = CALLER.get(), run_id_of(run_id), text_of(notify)
+    caller, own_id, block, ref = CALLER.get(), run_id_of(run_id), text_of(notify), text_of(commit)
     try:
         caller = caller or Caller(mapping_of(overrides))
-        confine(suites=[suite], overrides=caller.overrides, stores=[store], tags=[text_of(tag)])
+        confine(suites=[suite], overrides=caller.overrides, stores=[store], tags=[text_of(tag)], commits=[ref])
         request = Request(own_id, suite, text_of(tag), text_of(baseline), only, device, caller.overrides)
-        published = _night(request, Store(store), block, caller)
+        published = _night(replace(request, commit=ref), Store(store), block, caller)
     except Exception as error:
         if not isinstance(error, UnderWay) and not (caller and caller.published):
             tell_of_failure(error, own_id, text_of(tag) or "manual", block)

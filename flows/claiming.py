@@ -2,12 +2,12 @@
 
 import contextlib
 import contextvars
-import shutil
 import signal
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 
 import httpx
 from prefect import get_client
@@ -15,6 +15,7 @@ from prefect.context import FlowRunContext
 from prefect.exceptions import Abort, ObjectNotFound, TerminationSignal
 from prefect.states import Cancelled
 
+from nightbench.planning import clear_work
 from nightbench.schemas.plan import Plan
 from nightbench.store.files import Store
 from nightbench.supervising.claiming import Tenure, lock_of
@@ -72,7 +73,7 @@ def in_charge(plan: Plan, store: Store, began: datetime) -> Iterator[Charge]:
         tenure.close(is_clear := charge.stop_strays())
         if is_clear and jobs.is_all_published():
             jobs.clean()
-            shutil.rmtree(plan.work_folder, ignore_errors=True)
+            clear_work(Path(plan.work_folder))
             lock_of(store.url(), plan.run_id).unlink(missing_ok=True)
 
 

@@ -3,12 +3,23 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, PositiveInt, Tag
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, PositiveInt, Tag
 
 from nightbench.errors import suggest
 from nightbench.schemas.azureml import AzureML
 from nightbench.schemas.fields import Name, Names, Seconds, listed
 from nightbench.schemas.queues import Queue
+
+MOST_TARGETS = 32
+_NODE = re.compile(r"[\w.-]+")
+
+
+def _node_names(value: object) -> object:
+    """Also as `sinfo` and `scontrol show hostnames` print them."""
+    names = list(dict.fromkeys(name for each in listed(value) for name in re.findall(r"[^\s,]+", str(each))))
+    if not all(map(_NODE.fullmatch, names)):
+        raise ValueError("name each node, like [n1, n2]; `scontrol show hostnames 'n[1-2]'` writes a range out")
+    return names
 
 
 def _long_option(text: str) -> str:
@@ -43,6 +54,10 @@ class Slurm(Queue):
     """As in --gres=gpu:TYPE:COUNT."""
     nodes: PositiveInt | None = None
     """The least nodes that a job asks for. The default is what its cases need."""
+    each_node: Annotated[
+        list[str], Field(max_length=MOST_TARGETS), BeforeValidator(_node_names, json_schema_input_type=str | list[str])
+    ] = []
+    """Every case runs on each of these nodes, and its rows name the node."""
     modules: Names = []
     """Loaded, in order, before the runner starts."""
     options: Annotated[list[Annotated[str, AfterValidator(_long_option)]], BeforeValidator(listed)] = []
@@ -51,6 +66,16 @@ class Slurm(Queue):
     """For the jobs' files. The worker and the nodes must all see it. The default is in your home."""
     poll_every: Seconds = 10
     """The longest wait between two calls of squeue."""
+
+    def on_node(self, node: str) -> "Slurm":
+        return self.model_copy(update={"each_node": [], "options": [*self.options, f"--nodelist={node}"]})
+
+
+def node_of(backend: Queue) -> str | None:
+    """The one node that its jobs are bound to."""
+    options = backend.options if isinstance(backend, Slurm) else []
+    named = [each.removeprefix("--nodelist=") for each in options if each.startswith("--nodelist=")]
+    return named[-1] if named and _NODE.fullmatch(named[-1]) else None
 
 
 # Pydantic puts the tag into a mistake's keys. The brackets tell it from a key of the file's.

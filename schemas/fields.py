@@ -44,7 +44,7 @@ def _scalar(value: object) -> bool | int | float | str:
     return value
 
 
-def listed(value: object) -> object:
+def listed(value: object) -> list[object]:
     return value if isinstance(value, list) else [value]
 
 

@@ -1,7 +1,7 @@
 """A run's plan, and how each of its cases ended. The store keeps both as JSON."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -163,6 +163,7 @@ class Plan(_Record):
     baseline: str
     suite: str
     suite_file: str | None  # None for the built-in suite
+    commit: str = ""  # whose work tree is measured; empty for the checkout as it is
     only: str | None
     overrides: dict[str, Any]
     fingerprint: str
@@ -205,6 +206,11 @@ class Outcome(_Identity):
     def of(cls, case: Case, status: Status, reason: str = "", log: str = "", log_tail: str = "") -> "Outcome":
         identity = scrub_all(case.model_dump(exclude={"settings", "id"}))
         return cls(**identity, id=case.id, status=status, reason=scrub(reason), log=log, log_tail=log_tail)
+
+
+def job_of(row: Mapping[str, Any]) -> str:
+    """A row's source is logs/JOB/..., unless its program named another."""
+    return str(row.get("source", "")).removeprefix("logs/").partition("/")[0]
 
 
 def count_statuses(outcomes: Iterable[Outcome]) -> dict[str, int]:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from nightbench.schemas.backends import Backend, Local
+from nightbench.schemas.backends import MOST_TARGETS, Backend, Local
 from nightbench.schemas.fields import (
     Budget,
     Command,
@@ -133,7 +133,7 @@ class Shared(Section):
     """The environment under test. The default is nightbench's own."""
     variant: str = ""
     """Your name for the build under test. Each has its own history."""
-    targets: Annotated[list[Target], Field(max_length=32)] = []
+    targets: Annotated[list[Target], Field(max_length=MOST_TARGETS)] = []
     """Several places to run the suite, for one report."""
     deadline: Seconds | None = None
     """How long the run may take, like 6h. What is finished by then is published."""

@@ -12,6 +12,7 @@ from nightbench.readers.hiding import hide_secrets
 from nightbench.readers.rows import to_reading
 from nightbench.redaction import scrub
 from nightbench.runner.folder import JobFolder, Json
+from nightbench.schemas.backends import node_of
 from nightbench.schemas.devices import Devices
 from nightbench.schemas.measurement import Rejection, Row, key_of
 from nightbench.schemas.plan import Case, Host, Job, Outcome, Plan, Status
@@ -140,6 +141,7 @@ def _of_host(planned: Host, seen: Json) -> Json:
 
 def _options(plan: Plan, case: Case) -> Options:
     inherited = case.model_dump(include={"benchmark", "provider", "variant", "params"})
+    inherited["node"] = node_of(next(each.backend for each in plan.targets if each.name == case.target))
     return Options(
         format=case.settings.format,
         param_cols=case.settings.param_cols,

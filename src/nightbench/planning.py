@@ -1,14 +1,18 @@
 """A request -> a run's plan: a new one, or the stored one that it resumes."""
 
+import contextlib
 import os
+import shutil
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
+from nightbench import checkouts
+from nightbench.at_commit import commit_named, leads_into_checkout, suite_at
 from nightbench.choosing import Choice, SetUp, choose_cases
 from nightbench.errors import InputError, suggest
 from nightbench.names import PLAIN_NAME, digest
@@ -28,6 +32,7 @@ from nightbench.store.snapshot import stored_run_ids
 from nightbench.suite.cases import pack
 from nightbench.suite.loading import SuiteFile
 
+TREE = "tree"  # in a work folder
 # A wrong partition or account changes nothing about what is measured.
 _MAY_BE_MENDED: Any = dict.fromkeys(("backend", "deadline", "confirm_budget", "least_change"), True) | {
     "targets": {"__all__": {"backend"}}
@@ -46,6 +51,7 @@ class Request:
     device: str | None = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
     role: Role = "primary"
+    commit: str | None = None
 
 
 def plan_run(request: Request, store: Store) -> Plan:
@@ -58,16 +64,19 @@ def plan_run(request: Request, store: Store) -> Plan:
     # A mistake in its settings, or a newer format, should not wait until the jobs have run.
     load_devices(store)
     stored_run_ids(store)
+    set_up = partial(run_setup, store=store, run_id=request.run_id)
     if stored := load_plan(store, request.run_id):
         had_rows = any(outcome.status == "ok" for outcome in load_outcomes(store, request.run_id))
         if had_rows and not list_batches(store, request.run_id):
             raise InputError(f"the run '{request.run_id}' was retracted; to measure again, use another --run-id")
-        if (resumed := _resumed(stored, request)) != stored:
+        if (resumed := _resumed(stored, request, set_up)) != stored:
             save_plan(store, resumed)
         return resumed
     if list_batches(store, request.run_id):
         raise InputError(f"{store.url()} holds imported rows of a run '{request.run_id}'; use another --run-id")
-    plan = _new_plan(request, {}, partial(run_setup, store=store, run_id=request.run_id))
+    # Unique, so that a store that was emptied never meets an old run's jobs under the same id.
+    folder = state_folder() / f"{request.run_id}-{uuid.uuid4().hex[:8]}"
+    plan = _plan_of_commit(request, folder, {}, set_up) if request.commit else _new_plan(request, folder, {}, set_up)
     save_plan(store, plan)
     return plan
 
@@ -79,11 +88,38 @@ def _superbench_folder(file: SuiteFile[Shared]) -> str | None:
     return given if not given or "://" in given else str(file.path.absolute().parent / Path(given).expanduser())
 
 
-def _new_plan(request: Request, devices: Mapping[str, str], set_up: SetUp | None = None) -> Plan:
+def _plan_of_commit(request: Request, folder: Path, devices: Mapping[str, str], set_up: SetUp) -> Plan:
+    """A resume keeps the work tree that it finds, with what was built there."""
+    commit, tree = commit_named(request.suite, str(request.commit)), folder / TREE
+    is_new = not tree.exists()
+    try:
+        suite, overrides = suite_at(request.suite, request.overrides, commit, tree)
+        there = replace(request, suite=suite, overrides=overrides, commit=commit)
+        plan = _new_plan(there, folder, devices, set_up if is_new else None)
+        if leads_into_checkout(plan, request.suite):
+            raise InputError("an absolute path in the suite leads into the checkout, not the commit; make it relative")
+    except BaseException as error:
+        if is_new:
+            checkouts.remove(tree)
+            with contextlib.suppress(OSError):  # a resumed run's jobs stay
+                folder.rmdir()
+        if isinstance(error, InputError):
+            raise InputError(f"at {commit[:12]}: {error}".replace(f"{tree}/", "")) from None
+        raise
+    given = str(Path(str(request.suite)).expanduser().absolute())
+    return plan.model_copy(update={"suite_file": given, "overrides": dict(request.overrides), "commit": commit})
+
+
+def clear_work(folder: Path) -> None:
+    checkouts.remove(folder / TREE)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _new_plan(request: Request, folder: Path, devices: Mapping[str, str], set_up: SetUp | None = None) -> Plan:
     began = datetime.now(UTC)
     choice = Choice(request.suite, request.only, request.overrides, request.device, devices)
     file, cases, targets = choose_cases(choice, set_up)
-    named = (os.environ.get(name) for name in ("NIGHTBENCH_COMMIT", "GITHUB_SHA", "CI_COMMIT_SHA"))
+    named = [request.commit, *map(os.environ.get, ("NIGHTBENCH_COMMIT", "GITHUB_SHA", "CI_COMMIT_SHA"))]
     if commit := next(filter(None, named), git_commit(file.path.absolute()) if request.suite else ""):
         targets = [_with_host(each, environment=each.host.environment | {"commit": commit}) for each in targets]
     return Plan(
@@ -101,28 +137,28 @@ def _new_plan(request: Request, devices: Mapping[str, str], set_up: SetUp | None
         deadline_s=file.suite.deadline,
         confirm_budget_s=file.suite.confirm_budget,
         least_change=file.suite.least_change,
-        # Unique, so that a store that was emptied never meets an old run's jobs under the same id.
-        work_folder=str(state_folder() / f"{request.run_id}-{uuid.uuid4().hex[:8]}"),
+        work_folder=str(folder),
         superbench_folder=_superbench_folder(file),
         jobs=pack(cases),
         role=request.role,
     )
 
 
-def _resumed(stored: Plan, request: Request) -> Plan:
-    now = _new_plan(
-        Request(
-            run_id=stored.run_id,
-            suite=request.suite or stored.suite_file,
-            tag=request.tag or stored.tag,
-            baseline=request.baseline or stored.baseline,
-            only=request.only or stored.only,
-            device=request.device,
-            overrides={**stored.overrides, **request.overrides},
-        ),
-        {target.name: target.host.kind for target in stored.targets},
+def _resumed(stored: Plan, request: Request, set_up: SetUp) -> Plan:
+    again = Request(
+        run_id=stored.run_id,
+        suite=request.suite or stored.suite_file,
+        tag=request.tag or stored.tag,
+        baseline=request.baseline or stored.baseline,
+        only=request.only or stored.only,
+        device=request.device,
+        overrides={**stored.overrides, **request.overrides},
+        commit=stored.commit,
     )
+    folder, devices = Path(stored.work_folder), {target.name: target.host.kind for target in stored.targets}
+    now = _plan_of_commit(again, folder, devices, set_up) if stored.commit else _new_plan(again, folder, devices)
     differences = {
+        "commit": bool(request.commit) and commit_named(again.suite, str(request.commit)) != stored.commit,
         "suite": now.fingerprint != stored.fingerprint,
         "choice of cases": [case.id for case in now.cases] != [case.id for case in stored.cases],
         "flow": request.role != stored.role,

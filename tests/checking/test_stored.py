@@ -1,15 +1,17 @@
 import math
+from datetime import timedelta
 
 import pytest
 
-from nightbench.checking.stored import load_run
+from nightbench.checking.stored import latest_run, load_run
 from nightbench.errors import InputError
+from nightbench.planning import Request, plan_run
 from nightbench.schemas.measurement import Rejection
 from nightbench.schemas.plan import Outcome
 from nightbench.store.batches import retract
 from nightbench.store.files import Store
-from nightbench.store.runs import publish_run
-from support import row
+from nightbench.store.runs import publish_run, save_plan
+from support import row, write
 
 
 @pytest.fixture
@@ -58,3 +60,13 @@ def test_an_unknown_or_retracted_run_is_refused(store):
     retract(store, "r1")
     with pytest.raises(InputError, match="no measurements of the run 'r1'"):
         load_run(store, "r1")
+
+
+def test_the_latest_run_may_be_one_without_a_good_case(store, tmp_path, bare_python):
+    publish_run(store, "r1", [row()], [], [], {})
+    suite = write(tmp_path / "s.yaml", f"python: {bare_python}\nbenchmarks: {{bad: {{command: 'false'}}}}")
+    plan = plan_run(Request("r2", str(suite)), store)
+    save_plan(store, plan.model_copy(update={"time": row()["time"] + timedelta(days=1)}))
+    assert latest_run(store) == "r1"  # the other is still under way
+    publish_run(store, "r2", [], [], [outcome("bad", "failed")], {})
+    assert latest_run(store) == "r2"

@@ -1,15 +1,19 @@
 """The three ways in, against a real server and worker."""
 
+import os
 import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import httpx
 import pytest
 from ruamel.yaml import YAML
 
+from commits import Repository
 from histories import Past
+from nightbench.checkouts import git
 from nightbench.runner.facts import cpu_name
 from nightbench.store.files import Store
 from nightbench.store.query import query
@@ -68,14 +72,32 @@ def test_ci_publishes_and_then_fails_a_bad_run(served, api):
     assert {artifact["type"] for artifact in of_run(api, "artifacts", run)} >= {"markdown", "table", "image"}
 
 
-def test_ci_publishes_and_then_fails_a_confirmed_regression(served, api, tmp_path):
-    Past(tmp_path, suite="good", benchmark="emit", device=cpu_name()).add(2, 10)
-    assert watch(served, "tag=pr-9", f"store={tmp_path}", "overrides=benchmarks.emit.providers=torch") != 0
-    assert query(Store(str(tmp_path)), [("tag", "pr-9")])["role"].to_pylist().count("confirm") >= 2
+def test_the_github_recipe_fetches_the_pull_request_and_fails_on_its_regression(served, api, tmp_path, bare_python):
+    origin, store = Repository(tmp_path / "origin", bare_python), tmp_path / "store"
+    origin.suite(entry={"command": "python bench.py built", "files": ["bench.py", "built"], "providers": "torch"})
+    origin.commit(2)
+    git(tmp_path, "clone", "--quiet", str(origin.path), "worker")
+    Past(store, benchmark="kernel", device=cpu_name()).add(2, 10)
+    env = served.env | {
+        "TAG": "pr-9",
+        "COMMIT": origin.commit(3),
+        "PATH": f"{Path(sys.executable).parent}:{os.defpath}",
+    }
+    steps = YAML(typ="safe").load(ROOT / "deployments/github-actions.yml")["jobs"]["benchmark"]["steps"][-2:]
+    own = f"-p suite={tmp_path}/worker/suite.yaml -p store={store} --watch-interval 1 --watch"
+    commands = (["bash", "-eo", "pipefail", "-c", step["run"].replace("--watch", own)] for step in steps)
+    gate, why = (subprocess.run(each, env=env, cwd=tmp_path, capture_output=True, text=True) for each in commands)
+    assert (gate.returncode, "Against nightly: 1 regression" in " ".join(why.stdout.split())) == (1, True)
+    rows = query(Store(str(store)), [("tag", "pr-9")]).to_pylist()
+    assert {(row["role"], row["value"], dict(row["environment"])["commit"]) for row in rows} == {
+        (role, 3, env["COMMIT"]) for role in ("primary", "confirm")
+    }
+    assert git(tmp_path / "worker", "status", "--short", "--ignored") == ""
     run = ended_runs(api, "ci")[0]
     assert (run["state_type"], "Against nightly: 1 regression. 1 case" in run["state"]["message"]) == ("FAILED", True)
     (summary,) = (each for each in of_run(api, "artifacts", run) if each["type"] == "markdown")
     assert "## Regression in 1 case" in summary["data"]
+    assert f"--commit {env['COMMIT']}" in summary["data"]
 
 
 def test_the_nightly_schedule_fires(served, api):
@@ -95,7 +117,18 @@ def test_the_nightly_schedule_fires(served, api):
 def test_every_parameter_is_typed_described_and_optional(api):
     schema = deployment(api, "manual")["parameter_openapi_schema"]
     fields = schema["properties"]
-    assert set(fields) == {"suite", "tag", "baseline", "run_id", "only", "device", "store", "overrides", "notify"}
+    assert set(fields) == {
+        "suite",
+        "tag",
+        "baseline",
+        "run_id",
+        "only",
+        "device",
+        "store",
+        "overrides",
+        "notify",
+        "commit",
+    }
     assert all(field["description"] and field["anyOf"] for field in fields.values())
     assert not schema.get("required")
 

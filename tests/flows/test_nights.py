@@ -103,6 +103,19 @@ def test_a_superbench_configs_targets_are_its_nodes(cli, bare_python, tmp_path):
     assert [[record["result"]["time"] for record in json.loads(path.read_text())] for path in found] == [[[2.5]]] * 2
 
 
+def test_a_check_blames_the_node_that_never_ran_and_no_other(cli, slurm, bare_python, tmp_path):
+    backend = {"kind": "slurm", "partition": "both", "each_node": "node,drained", "queue_timeout": 6, "poll_every": 0.5}
+    config = {"python": str(bare_python), "device": "cpu", "backend": backend}
+    config |= {"commands": {"own": ["python", "-c", EMIT]}, "superbench": {"benchmarks": {"own": {"enable": True}}}}
+    assert cli("run", write(tmp_path / "sb.yaml", json.dumps(config))).status == 3
+    assert [row["node"] for row in cli("query", "--json").lines] == ["node"]
+    rule = {"function": "value", "criteria": "x > 3", "metrics": ["own/time"]}
+    rules = write(tmp_path / "rules.yaml", json.dumps({"superbench": {"rules": {"slow": rule}}}))
+    for results in (["--run", "latest"], ["results/superbench"]):
+        answer = cli("check", *results, "--rules", rules, "--json")
+        assert {each["node"]: each["categories"] for each in answer.lines} == {"node": [], "drained": ["FailedTest"]}
+
+
 def test_at_the_deadline_the_finished_are_published_and_a_resume_runs_the_rest(cli, suite, tmp_path):
     pids = tmp_path / "pids"
     slow = f"{counting(pids)}\n{until(tmp_path / 'go')}\n{EMIT}"

@@ -1,4 +1,4 @@
-"""A real Slurm of one node, with two devices that pass for GPUs."""
+"""A real Slurm of one node, with two devices that pass for GPUs. A second node is drained."""
 
 import contextlib
 import getpass
@@ -39,6 +39,8 @@ PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 GresTypes=gpu
 NodeName=node NodeHostname={host} NodeAddr=127.0.0.1 CPUs=4 Gres=gpu:fake:2
+NodeName=drained NodeAddr=127.0.0.1 Port={ports[4]} CPUs=4 State=DRAIN
+PartitionName=both Nodes=node,drained
 PartitionName=gpu Nodes=node Default=YES MaxTime=60 PriorityTier=1
 PartitionName=urgent Nodes=node PriorityTier=2 PreemptMode=OFF
 PartitionName=closed Nodes=node State=DOWN
@@ -102,7 +104,7 @@ def cluster(accounting=False):
     with tempfile.TemporaryDirectory(prefix="slurm-") as folder, contextlib.ExitStack() as stack:
         root, user = Path(folder), getpass.getuser()
         values = {"root": root, "user": user, "host": socket.gethostname().partition(".")[0]}
-        values["ports"] = [free_port() for _ in range(4)]
+        values["ports"] = [free_port() for _ in range(5)]
         files = {
             "slurm.conf": (_SETTINGS + _ACCOUNTING * accounting).format(**values),
             "slurmdbd.conf": _DATABASE.format(**values),

@@ -32,6 +32,14 @@ targets:
     assert chosen(tmp_path, text, only="intel-*")[0] == cases[1:]
 
 
+@pytest.mark.parametrize("nodes", [["n1", "n2"], "n1,n2", "n1\nn2\nn1\n"])
+def test_each_node_is_a_target(tmp_path, nodes):
+    targets = chosen(tmp_path, "backend: {kind: slurm, options: --mem=1G}", **{"backend.each_node": nodes})[1]
+    assert [(each.name, each.backend.options) for each in targets] == [
+        (node, ["--mem=1G", f"--nodelist={node}"]) for node in ("n1", "n2")
+    ]
+
+
 def test_one_key_of_a_back_end_can_be_overridden(tmp_path):
     (target,) = chosen(tmp_path, "backend: slurm", **{"backend.partition": "gpu"})[1]
     assert (target.backend.kind, target.backend.partition) == ("slurm", "gpu")
@@ -61,6 +69,8 @@ def test_the_suites_set_up_travels_where_no_folder_is_shared(tmp_path):
         ("targets: [{backend: {kind: azureml, image: i}}]", "targets.0.backend.compute: this key is required"),
         ("targets: [{name: a, variant: x}, {name: a, variant: y}]", "two targets are called 'a'"),
         ("targets: [{python: a}, {python: b}]", "targets.1: its results would mix with those of 'target-1'"),
+        ("backend: {kind: slurm, each_node: 'n[1-3]'}", "backend.each_node: name each node"),
+        (f"backend: {{kind: slurm, each_node: {list(range(17))}}}\ntargets: [{{}}, {{variant: b}}]", "over 32 targets"),
         ("targets: [{python: ./absent}]", "targets.0.python: './absent' is not a program"),
     ],
 )

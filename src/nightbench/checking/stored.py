@@ -2,6 +2,7 @@
 
 import json
 import math
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,15 +11,52 @@ from typing import Any
 
 from nightbench.analysis.metric_keys import RETURN_CODE
 from nightbench.errors import InputError, suggest
+from nightbench.schemas.backends import node_of
 from nightbench.schemas.measurement import Row
-from nightbench.store.batches import list_batches, read_rows
+from nightbench.schemas.plan import Outcome, Plan, job_of
+from nightbench.store.batches import list_batches, read_rows, stored_runs
 from nightbench.store.files import Store, run_folder
+from nightbench.store.history import read_all_runs
 from nightbench.store.runs import load_outcomes, load_plan
 from nightbench.store.snapshot import stored_run_ids
 
 _FAILURE = re.compile(r"the benchmark failed(?:: return code (-?\d+))?")
 _CODES = {"timeout": 124}  # as SuperBench has them; any other fault is 1
 _MOST_CHOICES = 20
+
+
+class _Places:
+    """Where a run's rows and cases belong. An imported run has no plan."""
+
+    def __init__(self, plan: Plan | None, run_id: str) -> None:
+        self._run_id = run_id
+        self._targets = {each.name: each for each in plan.targets} if plan else {}
+        self._of_job = {job.name: job.cases[0].target for job in plan.jobs} if plan else {}
+
+    def target(self, row: Row) -> str:
+        return self._of_job.get(job_of(row), "")
+
+    def node(self, row: Row) -> str:
+        environment = row.get("environment")
+        host = isinstance(environment, dict) and environment.get("host")
+        return str(row.get("node") or host or self.name_of(self.target(row)))
+
+    def name_of(self, target: str) -> str:
+        """For one whose rows do not say, or that has none."""
+        own = self._targets.get(target)
+        return (own and (node_of(own.backend) or own.host.environment.get("host"))) or target or self._run_id
+
+
+def latest_run(store: Store) -> str:
+    """Of any tag. One in which every case failed has no rows, and counts too."""
+    runs = [own[-1].order for own in read_all_runs(store).values()]
+    for name in set(map(posixpath.basename, store.names_in("runs"))) - stored_runs(store):
+        outcomes = load_outcomes(store, name)
+        if outcomes and all(each.status != "ok" for each in outcomes) and (plan := load_plan(store, name)):
+            runs += [(plan.time, plan.run_id)] * (plan.role == "primary")
+    if not runs:
+        raise InputError(f"{store.url()} has no runs; name the store with --store")
+    return max(runs)[1]
 
 
 def load_run(store: Store, run_id: str) -> dict[str, dict[str, float]]:
@@ -31,28 +69,36 @@ def load_run(store: Store, run_id: str) -> dict[str, dict[str, float]]:
         known = sorted(stored_run_ids(store))
         hint = suggest(run_id, known) if len(known) < _MOST_CHOICES else "`nightbench query` shows the ids"
         raise InputError(f"{store.url()} has no measurements of the run '{run_id}'; {hint}")
-    host = (plan and plan.targets[0].host.environment.get("host")) or run_id
+    places = _Places(plan, run_id)
     stored = set(map(_identity, rows))
     rows += [row | {"value": math.nan} for row in rejected if not _code(row) and _identity(row) not in stored]
 
     nodes: dict[str, dict[str, float]] = defaultdict(dict)
     repeats: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for row, key in zip(rows, _keys(rows), strict=True):
-        repeats[_node(row, host), key].append(row["value"])
+    for row, key in zip(rows, _keys(rows, places), strict=True):
+        repeats[places.node(row), key].append(row["value"])
     for (node, key), values in repeats.items():
         nodes[node][key] = math.nan if any(map(math.isnan, values)) else median(values)
 
-    codes = [(_node(row, host), row["benchmark"], _code(row)) for row in (*rows, *rejected)]
-    # A case's status does not say on which of its nodes it failed, so it counts only where no row does.
-    placed = {benchmark for _, benchmark, code in codes if code}
-    everywhere = list(dict.fromkeys(node for node, _, _ in codes)) or [host]
-    for outcome in outcomes:
-        if outcome.status != "ok" and outcome.benchmark not in placed:
-            codes += [(node, outcome.benchmark, _CODES.get(outcome.status, 1)) for node in everywhere]
-    for node, benchmark, code in codes:
+    for node, benchmark, code in _codes([*rows, *rejected], outcomes, places):
         key = f"{benchmark}/{RETURN_CODE}"
         nodes[node][key] = nodes[node].get(key) or float(code)
     return dict(sorted(nodes.items()))
+
+
+def _codes(rows: Sequence[Row], outcomes: Sequence[Outcome], places: _Places) -> Iterator[tuple[str, str, int]]:
+    """A case's status does not say on which of its target's nodes it failed, so it counts only where no row does."""
+    nodes: dict[str, set[str]] = defaultdict(set)
+    placed = set()
+    for row in rows:
+        nodes[places.target(row)].add(places.node(row))
+        if code := _code(row):
+            placed.add((places.target(row), row["benchmark"]))
+        yield places.node(row), row["benchmark"], code
+    for each in outcomes:
+        if each.status != "ok" and (each.target, each.benchmark) not in placed:
+            for node in nodes[each.target] or [places.name_of(each.target)]:
+                yield node, each.benchmark, _CODES.get(each.status, 1)
 
 
 def _rejected(store: Store, run_id: str) -> list[Row]:
@@ -70,11 +116,6 @@ def _code(row: Row) -> int:
     return int(failure[1] or 1) if failure else 0
 
 
-def _node(row: Row, host: str) -> str:
-    environment = row.get("environment")
-    return str(row.get("node") or (isinstance(environment, dict) and environment.get("host")) or host)
-
-
 def _series(row: Row) -> dict[str, Any]:
     params = row.get("params")
     if "reason" not in row:
@@ -88,14 +129,14 @@ def _identity(row: Row) -> str:
     return json.dumps([*fields, row.get("repeat") or 0, _series(row)], sort_keys=True)
 
 
-def _keys(rows: Sequence[Row]) -> Iterator[str]:
+def _keys(rows: Sequence[Row], places: _Places) -> Iterator[str]:
     """Where a node has several series of one metric, what differs between them joins the key."""
     series = [_series(row) for row in rows]
     first: dict[tuple[Any, ...], dict[str, Any]] = {}
     differing: dict[tuple[Any, ...], set[str]] = defaultdict(set)
     for row, own in zip(rows, series, strict=True):
         metric = (row["benchmark"], row.get("metric"))
-        other = first.setdefault((*metric, _node(row, ""), row.get("rank")), own)
+        other = first.setdefault((*metric, places.node(row), row.get("rank")), own)
         differing[metric] |= {name for name in own.keys() | other.keys() if own.get(name) != other.get(name)}
     for row, own in zip(rows, series, strict=True):
         names = sorted(differing[row["benchmark"], row.get("metric")] & own.keys())

@@ -37,6 +37,7 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--baseline", metavar="TAG", help="the tag to judge against (default: nightly)")
     run.add_argument("--run-id", metavar="ID", help="the same id again resumes that run")
     run.add_argument("--device", choices=["auto", "cuda", "xpu", "cpu"], help="default: the suite's own")
+    run.add_argument("--commit", metavar="REF", help="measure this commit of the suite's repository, not the checkout")
     run.add_argument("--notify", metavar="BLOCK", help="a Prefect notification block, such as slack-webhook/team")
 
     sweep = command("sweep", "sweep", "end the jobs of runs that are gone; what they finished stays for a resume")
@@ -152,7 +153,7 @@ def _add_check(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="the same, as SuperBench spells it",
     )
-    parser.add_argument("--run", "--run-id", metavar="RUN_ID", help="check this stored run instead")
+    parser.add_argument("--run", "--run-id", metavar="RUN_ID", help="check this stored run instead, or the `latest`")
     parser.add_argument("-r", "--rules", "--rule-file", metavar="FILE", required=True, help="SuperBench's YAML rules")
     parser.add_argument(
         "-b",

@@ -11,7 +11,7 @@ from nightbench.analysis.metric_keys import benchmark_of
 from nightbench.checking.baseline import load_baseline
 from nightbench.checking.results import load_results
 from nightbench.checking.rules import RuleFile, load_rules
-from nightbench.checking.stored import load_run
+from nightbench.checking.stored import latest_run, load_run
 from nightbench.cli.output import say
 from nightbench.errors import InputError
 from nightbench.reports.diagnosis import as_record, as_superbench, in_words
@@ -31,7 +31,7 @@ def check(arguments: Namespace) -> int:
     rules = load_rules(arguments.rules)
     for notice in rules.notices:
         log.warning("%s", notice)
-    nodes = load_results(paths) if paths else load_run(Store(arguments.store), arguments.run)
+    nodes = load_results(paths) if paths else _stored(Store(arguments.store), arguments.run)
     if not nodes:
         raise InputError(f"{paths[0]}: holds no node; did the run end?")
     diagnosis = _diagnose(nodes, rules, arguments.baseline)
@@ -44,6 +44,12 @@ def check(arguments: Namespace) -> int:
     else:
         say("\n".join(in_words(diagnosis)))
     return 1 if any(verdict.findings for verdict in diagnosis.verdicts) else 0
+
+
+def _stored(store: Store, run_id: str) -> Mapping[str, Results]:
+    if run_id == "latest":
+        log.info("The latest run is %s", run_id := latest_run(store))
+    return load_run(store, run_id)
 
 
 def _diagnose(nodes: Mapping[str, Results], rules: RuleFile, baseline_path: str | None) -> Diagnosis:

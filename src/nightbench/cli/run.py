@@ -42,16 +42,16 @@ def prepare_prefect() -> None:
 
 
 def run(arguments: Namespace) -> int:
-    if arguments.suite:  # a typing mistake should not wait for Prefect to start
+    if arguments.suite and not arguments.commit:  # a typing mistake should not wait for Prefect to start
         file, cases = read_cases(Path(arguments.suite), overrides(arguments))
         select(cases, arguments.only)
         require_runnable(file)
-    elif arguments.run_id and not has_plan(store := Store(arguments.store), arguments.run_id):
+    elif arguments.run_id and not arguments.suite and not has_plan(store := Store(arguments.store), arguments.run_id):
         log.warning("%s has no run '%s' to resume, so the built-in suite starts", store.url(), arguments.run_id)
     prepare_prefect()
     from nightbench.flows.direct import run_here
 
-    names = "suite", "tag", "baseline", "run_id", "only", "device", "store", "notify"
+    names = "suite", "tag", "baseline", "run_id", "only", "device", "store", "notify", "commit"
     published = run_here(**{name: getattr(arguments, name) for name in names}, overrides=overrides(arguments))
     if arguments.json:
         counts = count_statuses(published.report.outcomes)

@@ -1,6 +1,5 @@
 """One arm of an A/B run: its files, its set-up, and the plan that it would have alone."""
 
-import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -8,14 +7,14 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from nightbench import checkouts
+from nightbench.at_commit import commit_named, suite_at
 from nightbench.choosing import read_cases
 from nightbench.errors import InputError
 from nightbench.names import digest
-from nightbench.planning import Request, plan_run
+from nightbench.planning import TREE, Request, plan_run
 from nightbench.schemas.plan import Job, Plan
 from nightbench.store.files import Store, run_folder
-from nightbench.suite.targets import find_python, setup_steps, views
+from nightbench.suite.targets import setup_steps, views
 
 
 class Arm(BaseModel):
@@ -29,7 +28,7 @@ class Arm(BaseModel):
 def resolved(arm: Arm, suite: str | None) -> Arm:
     if not arm.ref or arm.commit:
         return arm
-    return arm.model_copy(update={"commit": checkouts.resolve(_repository(suite), arm.ref)})
+    return arm.model_copy(update={"commit": commit_named(suite, arm.ref)})
 
 
 def plan_arm(name: str, arm: Arm, request: Request, folder: Path, store: Store) -> tuple[Plan, list[list[str]]]:
@@ -38,12 +37,14 @@ def plan_arm(name: str, arm: Arm, request: Request, folder: Path, store: Store) 
     own, log = Store(str(folder / "plan")), f"{run_folder(request.run_id)}/logs/setup.log"
     kept = log.replace("setup.log", f"setup-{name}.log")
     try:
-        request = _in_work_tree(request, arm.commit, folder / "tree") if arm.commit else request
+        if arm.commit:
+            suite, overrides = suite_at(request.suite, request.overrides, arm.commit, folder / TREE)
+            request = replace(request, suite=suite, overrides=overrides)
         steps = _steps(request)
         plan = plan_run(request, own)
     except InputError as error:
         where = f" at {arm.commit[:12]}" if arm.commit else ""
-        message = str(error).replace(own.url(log), store.url(kept)).replace(f"{folder / 'tree'}/", "")
+        message = str(error).replace(own.url(log), store.url(kept)).replace(f"{folder / TREE}/", "")
         raise InputError(f"the {name} arm{where}: {message}") from None
     finally:
         if (output := own.read(log)) is not None:
@@ -53,48 +54,14 @@ def plan_arm(name: str, arm: Arm, request: Request, folder: Path, store: Store) 
     return plan, steps
 
 
-def leads_into_checkout(plan: Plan, suite: str | None) -> bool:
-    """An absolute path is not turned to the commit's work tree."""
-    inside = re.compile(rf"{re.escape(str(_repository(suite)))}(?![\w.-])")
-    own = (case.settings for case in plan.cases)
-    return any(inside.search(text) for each in own for text in (*each.command, *each.env.values()))
-
-
-def clear_arm(folder: Path) -> None:
-    checkouts.remove(folder / "tree")
-    shutil.rmtree(folder, ignore_errors=True)
-
-
-def _repository(suite: str | None) -> Path:
-    if not suite:
-        raise InputError("a commit is one of the suite's repository; name a SUITE")
-    try:
-        return checkouts.repository_of(Path(suite))
-    except InputError as error:
-        raise InputError(str(error).removesuffix("; name one with --repo")) from None
-
-
 def _steps(request: Request) -> list[list[str]]:
     if not request.suite:
         return []
     file, _ = read_cases(Path(request.suite), request.overrides)
     if len(views(file)) > 1:
-        raise file.error(["targets"], "an A/B run has one device; add --set 'targets=[]', and choose with --set")
+        key = "targets" if file.suite.targets else "backend.each_node"
+        raise file.error(key.split("."), f"an A/B run has one device; add --set '{key}=[]', and choose with --set")
     return setup_steps(file)
-
-
-def _in_work_tree(request: Request, commit: str, tree: Path) -> Request:
-    repository, given = _repository(request.suite), Path(str(request.suite)).expanduser().resolve()
-    path = checkouts.check_out(repository, commit, tree) / given.relative_to(repository)
-    if not path.exists():  # the suite is younger than the commit, or is not tracked
-        path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(given, path)
-    file, _ = read_cases(path, request.overrides)
-    overrides = dict(request.overrides)
-    if not file.suite.setup and file.suite.python and not (path.parent / file.suite.python).exists():
-        # Git does not track a virtual environment, and nothing is going to make one here.
-        overrides["python"] = find_python(views(replace(file, path=given))[0])
-    return replace(request, suite=str(path), overrides=overrides)
 
 
 def _with_own_files(job: Job, folder: Path) -> Job:

@@ -8,12 +8,13 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from nightbench.comparing.arms import Arm, clear_arm, leads_into_checkout, plan_arm, resolved
+from nightbench.at_commit import leads_into_checkout
+from nightbench.comparing.arms import Arm, plan_arm, resolved
 from nightbench.comparing.sides import ARMS
 from nightbench.comparing.turns import interleaved
 from nightbench.errors import InputError
 from nightbench.names import PLAIN_NAME
-from nightbench.planning import Request
+from nightbench.planning import Request, clear_work
 from nightbench.redaction import scrub_all
 from nightbench.schemas.plan import Plan
 from nightbench.state import state_folder
@@ -69,14 +70,14 @@ def plan_trial(trial: Trial, store: Store) -> Plan:
     try:
         save_plan(store, plan := _planned(trial, folder, store))
     except BaseException:
-        clear_arm(folder)
+        clear_work(folder)
         raise
     return plan
 
 
 def clear_arms(plan: Plan) -> None:
     for name in ARMS:
-        clear_arm(Path(plan.work_folder, name))
+        clear_work(Path(plan.work_folder, name))
 
 
 def _planned(trial: Trial, folder: Path, store: Store) -> Plan:

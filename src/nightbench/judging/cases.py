@@ -9,7 +9,7 @@ from nightbench.errors import InputError
 from nightbench.redaction import scrub
 from nightbench.schemas.measurement import Row
 from nightbench.schemas.params import canonical
-from nightbench.schemas.plan import Case, Job, Plan
+from nightbench.schemas.plan import Case, Job, Plan, job_of
 from nightbench.schemas.verdicts import Series
 from nightbench.suite.overrides import from_pairs
 
@@ -23,8 +23,7 @@ class Origins:
             self._by_benchmark[case.variant, case.benchmark].append(case)
 
     def of_row(self, row: Row) -> tuple[Job, Case] | None:
-        """A row's source is logs/JOB/..., unless its program named another."""
-        job = self._jobs.get(row["source"].removeprefix("logs/").partition("/")[0])
+        job = self._jobs.get(job_of(row))
         if job and len(job.cases) == 1:
             return job, job.cases[0]
         series = Series.of(row)
@@ -38,6 +37,7 @@ class Origins:
     def command(self, case: Case, store_url: str) -> str:
         plan = self.plan
         words = ["nightbench", "run", *filter(None, [plan.suite_file]), "--only", case.label]
+        words += ["--commit", plan.commit] if plan.commit else []
         if not case.target and (kind := plan.targets[0].host.kind) != "auto":
             words += ["--device", kind]
         for key, value in plan.overrides.items():

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from nightbench.schemas.measurement import Row
-from nightbench.schemas.plan import Case, Outcome, Plan
+from nightbench.schemas.plan import Case, Outcome, Plan, job_of
 
 LOG = "sb-exec.log"
 _RETURN_CODES = {"incorrect": 3, "rejected": 3, "timeout": 124}
@@ -20,7 +20,7 @@ def superbench_files(
     """By their place in its output folder. A case that was skipped has no record."""
     by_rank = defaultdict(list)
     for row in rows:
-        by_rank[row["source"].split("/")[1], row["rank"]].append(row)
+        by_rank[job_of(row), row["rank"]].append(row)
     jobs = {case.id: job.name for job in plan.jobs for case in job.cases}
     records, lines = defaultdict(list), []
     for case, outcome in zip(plan.cases, outcomes, strict=True):

@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from nightbench.suite.loading import Keys, SuiteFile
 
 @dataclass(frozen=True)
 class View:
-    name: str  # empty in a suite without `targets`
+    name: str  # empty in a suite that runs in one place
     at: Keys
     file: SuiteFile[suite.Shared]  # with the target's keys in place of the suite's
 
@@ -31,20 +32,39 @@ class View:
 
 
 def views(file: SuiteFile[suite.Shared]) -> list[View]:
+    found = list[View]()
+    for view in (view for listed in _listed(file) for view in _by_node(listed)):
+        if view.name in (other.name for other in found):
+            raise file.error([*view.at, "name"], f"two targets are called '{view.name}'; rename one")
+        if twin := next((other for other in found if _place(other) == _place(view)), None):
+            raise same_series(view, twin)
+        if len(found) == backends.MOST_TARGETS:
+            raise file.error(
+                view.at, f"with each node's, there are over {backends.MOST_TARGETS} targets; split the run"
+            )
+        found.append(view)
+    return found
+
+
+def _listed(file: SuiteFile[suite.Shared]) -> Iterator[View]:
     if not (targets := file.suite.targets):
-        return [View("", [], file)]
-    usual, found = Counter(map(_usual_name, targets)), list[View]()
+        yield View("", [], file)
+    usual = Counter(map(_usual_name, targets))
     for at, target in enumerate(targets):
         own = {key: each for key, each in target if each is not None and key != "name"}
         own["env"] = commands.layered(file.suite.env, target.env)
         name = target.name or _usual_name(target) + (f"-{at + 1}" if usual[_usual_name(target)] > 1 else "")
-        view = View(name, ["targets", at], replace(file, suite=file.suite.model_copy(update=own)))
-        if name in (other.name for other in found):
-            raise file.error([*view.at, "name"], f"two targets are called '{name}'; rename one")
-        if twin := next((other for other in found if _place(other) == _place(view)), None):
-            raise same_series(view, twin)
-        found.append(view)
-    return found
+        yield View(name, ["targets", at], replace(file, suite=file.suite.model_copy(update=own)))
+
+
+def _by_node(view: View) -> Iterator[View]:
+    whole = view.file.suite
+    if not isinstance(whole.backend, backends.Slurm) or not whole.backend.each_node:
+        yield view
+        return
+    for node in whole.backend.each_node:
+        own = whole.model_copy(update={"backend": whole.backend.on_node(node)})
+        yield View(f"{view.name}-{node}" if view.name else node, view.at, replace(view.file, suite=own))
 
 
 def same_series(view: View, other: View) -> Exception:

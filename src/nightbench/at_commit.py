@@ -1,0 +1,57 @@
+"""A suite as one commit of its repository has it."""
+
+import contextlib
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from nightbench import checkouts
+from nightbench.choosing import read_cases
+from nightbench.errors import InputError
+from nightbench.schemas.plan import Plan
+from nightbench.suite.targets import find_python, views
+
+_WHOLE_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+def commit_named(suite: str | None, ref: str) -> str:
+    """A pull request's commit is new to the worker, so a whole id is fetched."""
+    repository = _repository(suite)
+    with contextlib.suppress(InputError):
+        return checkouts.resolve(repository, ref)
+    if _WHOLE_ID.fullmatch(ref):
+        checkouts.git(repository, "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "origin", ref)
+    return checkouts.resolve(repository, ref)
+
+
+def suite_at(suite: str | None, overrides: Mapping[str, Any], commit: str, tree: Path) -> tuple[str, dict[str, Any]]:
+    """Its file in the commit's work tree, and the overrides that it needs there."""
+    repository, given = _repository(suite), Path(str(suite)).expanduser().resolve()
+    path = checkouts.check_out(repository, commit, tree) / given.relative_to(repository)
+    if not path.exists():  # the suite is younger than the commit, or is not tracked
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(given, path)
+    file, _ = read_cases(path, overrides)
+    if not file.suite.setup and file.suite.python and not (path.parent / file.suite.python).exists():
+        # Git does not track a virtual environment, and nothing is going to make one here.
+        return str(path), {**overrides, "python": find_python(views(replace(file, path=given))[0])}
+    return str(path), dict(overrides)
+
+
+def leads_into_checkout(plan: Plan, suite: str | None) -> bool:
+    """An absolute path is not turned to the commit's work tree."""
+    inside = re.compile(rf"{re.escape(str(_repository(suite)))}(?![\w.-])")
+    own = (case.settings for case in plan.cases)
+    return any(inside.search(text) for each in own for text in (*each.command, *each.env.values()))
+
+
+def _repository(suite: str | None) -> Path:
+    if not suite:
+        raise InputError("a commit is one of the suite's repository; name a SUITE")
+    try:
+        return checkouts.repository_of(Path(suite))
+    except InputError as error:
+        raise InputError(str(error).removesuffix("; name one with --repo")) from None
