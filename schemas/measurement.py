@@ -43,6 +43,7 @@ SCHEMA = pa.schema(
 )
 COLUMNS: tuple[str, ...] = tuple(SCHEMA.names)
 SERIES = ("device", "variant", "benchmark", "provider", "params", "metric", "method")
+IMPORTED = "import-"  # begins the id of a run whose file named none
 KEY = ("run_id", "role", *SERIES, "node", "rank", "repeat")
 
 Row = dict[str, Any]

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from nightbench.analysis.tonight import LEAST_HISTORY
 from nightbench.collecting import CaseResult
 from nightbench.errors import InputError
 from nightbench.judging.cases import Origins
@@ -14,7 +15,7 @@ from nightbench.schemas.plan import Outcome, Plan
 from nightbench.schemas.verdicts import Judgement
 from nightbench.store.devices import load_devices
 from nightbench.store.files import Store, StoreDown
-from nightbench.store.history import Run
+from nightbench.store.history import Run, read_all_runs
 from nightbench.store.runs import load_judgement, load_outcomes, split_new_rows
 from nightbench.supervising.dispatcher import Dispatcher
 from nightbench.tasks.progress import say
@@ -43,8 +44,11 @@ def judge_rows(plan: Plan, results: list[CaseResult], store: Store) -> Hearing:
         stored, new = split_new_rows(store, plan.run_id, [row for each in results for row in each.rows])
         run = Run(plan.run_id, plan.time, plan.suite)
         trial = open_trial(store, run, stored + new, plan.tag, plan.baseline, plan.least_change)
+        others = [] if trial.history.runs else _with_history(store)
     except InputError as error:
         return Hearing(outcomes, judgement=_unjudged(plan, error))
+    if others:
+        say(f"'{plan.baseline}' has no earlier runs to judge by; --baseline takes another tag, such as '{others[0]}'")
     return Hearing(outcomes, stored + new, trial, is_published=is_published)
 
 
@@ -102,3 +106,9 @@ def _unjudged(plan: Plan, error: InputError) -> Judgement:
     if isinstance(error, StoreDown):
         raise error
     return Judgement(baseline=plan.baseline, fault=str(error))
+
+
+def _with_history(store: Store) -> list[str]:
+    return [
+        tag for tag, runs in read_all_runs(store).items() if len(runs) >= LEAST_HISTORY and not tag.startswith("pr-")
+    ]

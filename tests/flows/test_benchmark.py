@@ -134,7 +134,7 @@ def test_each_bad_case_gets_its_status_and_the_good_ones_are_published(cli, suit
     assert {(row["benchmark"], row["reason"]) for row in rejected} == {
         ("crash", "its case ended as failed"),
         ("half", "its case ended as failed"),
-        ("vgg16", "line 2: the benchmark failed: no throughput above 0, or exp.status says so (unset)"),
+        ("vgg16", "line 2: the benchmark failed: it gives no results.throughput or results.time above 0"),
         ("partly", "the value is NaN or empty"),
     }
 

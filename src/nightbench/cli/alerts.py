@@ -5,6 +5,7 @@ from argparse import Namespace
 
 from nightbench.analysis.findings import change_of, findings
 from nightbench.cli.output import say
+from nightbench.errors import InputError, suggest
 from nightbench.judging import ledger
 from nightbench.judging.stored import alert_named, selects
 from nightbench.reports import verdicts
@@ -13,6 +14,7 @@ from nightbench.schemas.measurement import to_json
 from nightbench.schemas.verdicts import Alert
 from nightbench.store.alerts import load_alerts
 from nightbench.store.files import Store
+from nightbench.store.history import read_tags
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +33,12 @@ def alerts(arguments: Namespace) -> int:
         most = None if arguments.alert else verdicts.MOST_LINES
         say(verdicts.as_text(verdicts.alert_section(each, True, most) for each in shown))
     if not shown:
+        if arguments.tag and arguments.tag not in (tags := read_tags(store)):
+            raise InputError(
+                f"{store.url()} has no runs with the tag '{arguments.tag}'; {suggest(arguments.tag, tags)}"
+            )
         log.info("No run has %s in %s", "raised an alert" if arguments.all else "left an alert open", store.url())
+        log.info("`nightbench changes` also finds what got slower in imported history")
     return 0
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from nightbench.analysis.findings import change_of
@@ -19,6 +20,7 @@ from nightbench.store.history import History, Run
 
 Record = dict[str, Any]
 _MOST_FAULTS = 200
+_MOST_HELD = 3
 
 
 def in_order_of_arrival(history: History) -> History:
@@ -49,10 +51,23 @@ def run_records(tag: Tag, points: pa.Table | None, files: Files, links: Links) -
     """A run with rows keeps its place in the history. Those without follow."""
     runs = tag.history.runs
     names = files.add_points(points, "place", len(runs)) if points else []
-    return [
-        *(_run(tag, run, links) | {"file": name} for run, name in zip(runs, names, strict=True)),
-        *(_run(tag, run, links) for run in tag.empty),
-    ]
+    records = [_run(tag, run, links) | {"file": name} for run, name in zip(runs, names, strict=True)]
+    for place, held in _holdings(tag.history).items():
+        records[place]["holds"] = ", ".join(held[:_MOST_HELD]) + " and more" * (len(held) > _MOST_HELD)
+    return [*records, *(_run(tag, run, links) for run in tag.empty)]
+
+
+def _holdings(history: History) -> dict[int, list[str]]:
+    """What tells one night's imported runs apart, since their ids do not."""
+    is_imported = np.array([run.is_imported for run in history.runs], bool)
+    places, held = defaultdict(set), defaultdict(list)
+    for series, track in history.tracks.items():
+        name = "/".join(filter(None, (series.benchmark, series.provider)))
+        places[name].update(track.places[is_imported[track.places]].tolist())
+    for name in sorted(places):
+        for place in places[name]:
+            held[place].append(name)
+    return held
 
 
 def alert_records(tag: Tag) -> Mapping[str, Record]:

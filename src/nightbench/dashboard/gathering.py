@@ -12,6 +12,7 @@ from typing import TypeVar
 from nightbench.analysis.tonight import LEAST_HISTORY
 from nightbench.errors import InputError, suggest
 from nightbench.judging.changes import all_changes
+from nightbench.judging.sittings import SAME_NIGHT
 from nightbench.judging.stored import judged_now
 from nightbench.names import file_name
 from nightbench.schemas.plan import Outcome, Plan
@@ -29,7 +30,6 @@ log = logging.getLogger(__name__)
 MOST_PULL_REQUESTS = 20
 _MOST_DETAILED = 30  # of a tag's newest runs, whose cases are read
 _MOST_EXPLAINED = 100  # of the changes that no run raised. Each night would read the whole history for all
-SAME_NIGHT = timedelta(hours=12)
 _RETIRED = timedelta(days=30)  # a suite that is so far behind the others is no longer expected
 _order = attrgetter("order")
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nightbench.analysis.findings import SPEEDS
 from nightbench.analysis.libraries import rivals
-from nightbench.dashboard.gathering import SAME_NIGHT
+from nightbench.judging.sittings import SAME_NIGHT
 from nightbench.names import digest
 from nightbench.schemas.verdicts import Series
 from nightbench.store.history import History, Track, in_unit

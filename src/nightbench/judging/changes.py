@@ -9,6 +9,7 @@ from nightbench.analysis.levels import LEAST_CHANGE, find_steps
 from nightbench.analysis.tonight import is_back
 from nightbench.judging.explaining import explained
 from nightbench.judging.grouping import Onset, onset_at, to_alerts, worst_first
+from nightbench.judging.sittings import sittings
 from nightbench.schemas.verdicts import Alert, Series, Shift
 from nightbench.store.alerts import load_alerts
 from nightbench.store.files import Store
@@ -38,6 +39,8 @@ def all_changes(
         if moves or series in known:
             onsets += _unknown(series, track, history, moves, known[series], places, least)
     by_id = {alert.id: alert for alert in raised}
+    nights = sittings(history)
+    onsets = [Onset(each.shift, [nights[run] for run in each.runs]) for each in onsets]
     detected = to_alerts(onsets, history.tag, "", raised)
     for alert in (each for each in detected if each.id in by_id):
         by_id[alert.id] = by_id[alert.id].model_copy(

@@ -5,15 +5,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nightbench.analysis.differences import Difference, differences, order_of
 from nightbench.analysis.findings import change_of, findings, size_of
 from nightbench.analysis.libraries import is_vendor
+from nightbench.judging.sittings import sittings
 from nightbench.reports.text import counted
 from nightbench.schemas.measurement import Row
 from nightbench.schemas.verdicts import Alert, Series, Shift
 from nightbench.store.files import Store
-from nightbench.store.history import History, read_contexts
+from nightbench.store.history import History, Track, read_contexts
 
 _MOST_CASES = 40  # of an alert, the worst
 _USUAL_RUNS = 5  # before a change, and at most as many after it
@@ -36,7 +38,8 @@ def explained(store: Store, history: History, alerts: Sequence[Alert], unstored:
     providers = defaultdict(list)
     for series in history.tracks:
         providers[series._replace(provider="")].append(series)
-    results = []
+    results, firsts = [], sittings(history)
+    nights = np.array([places[firsts[run.id]] for run in history.runs])
     for alert, own in zip(alerts, leads, strict=True):
         sides = [
             (
@@ -48,7 +51,7 @@ def explained(store: Store, history: History, alerts: Sequence[Alert], unstored:
         lines = [*_context_lines(own, [differences(*each) for each in sides])]
         if not lines and any(row["environment"] for row in sides[0][1]):
             lines.append("nothing else that is recorded changed: versions, the kernel, clocks or the host")
-        lines += _provider_lines(own, history, providers, places)
+        lines += _provider_lines(own, history, providers, places, nights)
         good, bad = map(_commit, sides[0])
         results.append(alert.model_copy(update={"explanation": lines, "good_commit": good, "bad_commit": bad}))
     return results
@@ -77,7 +80,11 @@ def _context_lines(shifts: Sequence[Shift], found: Sequence[list[Difference]]) -
 
 
 def _provider_lines(
-    shifts: Sequence[Shift], history: History, providers: Mapping[Series, list[Series]], places: Mapping[str, int]
+    shifts: Sequence[Shift],
+    history: History,
+    providers: Mapping[Series, list[Series]],
+    places: Mapping[str, int],
+    nights: NDArray[np.int64],
 ) -> list[str]:
     """The vendor's library is the control: no compiler under test touches it."""
     subjects = [each for each in shifts if not is_vendor(each.series.provider)] or shifts
@@ -86,7 +93,7 @@ def _provider_lines(
     for shift in subjects:
         others = [each for each in providers[shift.series._replace(provider="")] if each != shift.series]
         for other in [each for each in others if is_vendor(each.provider)] or others:
-            if (change := _change_at(history, other, places[shift.first_run])) is not None:
+            if (change := _change_at(history.tracks[other], nights, places[shift.first_run])) is not None:
                 own = change_of(shift.old, shift.new)
                 changes[change * own > 0 and size_of(change) >= size_of(own) / 2].append(change)
                 names[other.provider] += 1
@@ -103,10 +110,10 @@ def _provider_lines(
     return [f"{who} did not move with it ({np.median(stayed):+.1%}), which points to {cause}, and not to the machine"]
 
 
-def _change_at(history: History, series: Series, place: int) -> float | None:
-    track = history.tracks[series]
-    at = int(np.searchsorted(track.places, place))
-    if at in (0, len(track.places)) or track.places[at] != place:
+def _change_at(track: Track, nights: NDArray[np.int64], place: int) -> float | None:
+    """`nights` has, for each run, the place at which its night began."""
+    at = int(np.searchsorted(track.places, nights[place]))
+    if at in (0, len(track.places)) or nights[track.places[at]] != nights[place]:
         return None
     old, new = track.values[max(0, at - 2 * _USUAL_RUNS) : at], track.values[at : at + _USUAL_RUNS]
     change = change_of(float(np.median(old)), float(np.median(new)))

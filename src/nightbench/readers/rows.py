@@ -14,7 +14,7 @@ from nightbench.readers.conform import conform, is_absent, lay_over, to_float
 from nightbench.readers.found import Found, Options, Record, left_out_notice, taken_notice
 from nightbench.readers.source import Source
 from nightbench.schemas import units
-from nightbench.schemas.measurement import KEY, Rejection, Row, key_of
+from nightbench.schemas.measurement import IMPORTED, KEY, Rejection, Row, key_of
 from nightbench.schemas.params import canonical
 
 
@@ -89,6 +89,8 @@ def _overruled(record: Record, options: Options, forced: Mapping[str, Any], fiel
     own, given = str(record.fields.get("unit") or ""), forced.get("unit")
     if own and given and (units.find(own) or own) != (units.find(given) or given):
         yield f"the file says {own}, and --set makes that {given} without converting the values"
+    if str(record.fields.get("tag")).startswith("pr-") and not str(fields.get("tag")).startswith("pr-"):
+        yield f"it has a pull request's rows, which --tag puts into the history of '{fields['tag']}'"
     for name, value in options.defaults.get("params", {}).items():
         if str(canonical(fields["params"][name])) != str(value):
             yield f"its results have another `{name}` than their case, and keep their own; rename one of the two"
@@ -126,6 +128,6 @@ def _run_ids(records: list[Record], times: list[datetime | str], options: Option
     ids: dict[object, str] = {}
     for each, content in contents.items():
         fingerprint = digest(list(content.values()))
-        ids[each] = each[0] if isinstance(each, tuple) else f"import-{fingerprint}"
+        ids[each] = each[0] if isinstance(each, tuple) else IMPORTED + fingerprint
         reading.contents[ids[each]] = fingerprint
     return [ids[run] for run in runs]

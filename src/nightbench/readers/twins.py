@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from nightbench.readers.rows import Reading
-from nightbench.schemas.measurement import Row
+from nightbench.schemas.measurement import IMPORTED, Row
 
 _SERIES = ("benchmark", "provider", "variant", "params", "metric", "unit", "node", "rank")
+_LEAST_ALIKE = 3  # distinct figures; fewer may agree by chance
 _WRITTEN_APART = timedelta(seconds=5)  # a program may stamp each of its files anew
 
 
@@ -24,6 +25,7 @@ class Twins:
     def __init__(self) -> None:
         self._by_value: dict[int, _Seen] = {}
         self._by_time: dict[int, _Seen] = {}
+        self._benchmarks: dict[int, str] = {}
 
     def counted_once(self, source: str, reading: Reading) -> Reading:
         seen = [
@@ -38,9 +40,21 @@ class Twins:
         likely = (_twin(self._by_time.get(key), each) for key, each in by_time)
         if other := next(filter(None, likely), None):
             reading.notices.append(f"{other} has the same series at the same time; if they are one run, give only one")
+        reading.notices += self._renamed(reading.rows)
         self._by_value.update(by_value)
         self._by_time.update(by_time)
         return reading
+
+    def _renamed(self, rows: list[Row]) -> list[str]:
+        """Intel's reports give a raw file's rates another benchmark's name."""
+        rates = [row for row in rows if row["metric"] == "tflops"]
+        keys = [hash((row["provider"], row["params"], row["value"])) for row in rates]
+        others = [self._benchmarks.setdefault(key, row["benchmark"]) for key, row in zip(keys, rates, strict=True)]
+        shared = {row["value"]: other for row, other in zip(rates, others, strict=True) if other != row["benchmark"]}
+        if len(shared) < _LEAST_ALIKE:
+            return []
+        other = min(shared.values())
+        return [f"its figures are also those of the benchmark '{other}', and count twice; give raw files or reports"]
 
 
 def _key(row: Row, column: str) -> int:
@@ -49,7 +63,7 @@ def _key(row: Row, column: str) -> int:
 
 def _twin(old: _Seen | None, new: _Seen) -> str:
     """The file that `new` repeats. A plain copy has the same run id, and ids that files state are believed."""
-    if old is None or old.run_id == new.run_id or not new.run_id.startswith("import-"):
+    if old is None or old.run_id == new.run_id or not new.run_id.startswith(IMPORTED):
         return ""
     if old.device and new.device and old.device != new.device:
         return ""

@@ -19,7 +19,8 @@ from nightbench.reports.text import figure
 
 _LEGEND_COLUMNS = 2
 _MOST_TICKS = 12
-_MOST_NAMES = 60  # on the x axis of lines
+_MOST_NAMES = 40  # on the x axis of lines
+_LONGEST_NAME = 36
 _AXIS_CHARACTERS = 90
 _LEAST_FOR_LOG = 1000  # times from the least value to the greatest
 _BAR_INCHES = 0.19
@@ -83,7 +84,11 @@ def _lines(panel: Axes, plot: Plot) -> list[Artist]:
     else:
         shown = plot.xs[:: math.ceil(len(plot.xs) / _MOST_NAMES)]
         is_crowded = len(shown) * max(map(len, shown)) > _AXIS_CHARACTERS
-        panel.set_xticks([places[x] for x in shown], [wrapped(x, 30) for x in shown], rotation=90 * is_crowded)
+        panel.set_xticks(
+            [places[x] for x in shown],
+            [wrapped(x, 30) if len(shown) <= _MOST_TICKS else _one_line(x) for x in shown],
+            rotation=90 * is_crowded,
+        )
     least, most = panel.dataLim.intervaly
     if 0 < least < most / _LEAST_FOR_LOG:
         panel.set_yscale("log")
@@ -93,6 +98,11 @@ def _lines(panel: Axes, plot: Plot) -> list[Artist]:
     panel.set(xlabel=wrapped(plot.x_title, 100), ylabel=wrapped(plot.y_title, 50))
     panel.grid(color="#e5e5e5")
     return handles
+
+
+def _one_line(name: str) -> str:
+    """Upright labels that stand close have no room for a second."""
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}\N{HORIZONTAL ELLIPSIS}"
 
 
 def _mark_sizes(panel: Axes, sizes: Sequence[float]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nightbench.schemas import units
-from nightbench.schemas.measurement import SERIES, Row, to_rows
+from nightbench.schemas.measurement import IMPORTED, SERIES, Row, to_rows
 from nightbench.schemas.verdicts import Series
 from nightbench.store.files import Store
 from nightbench.store.points import Strand, read_points
@@ -28,6 +28,11 @@ class Run:
     @property
     def order(self) -> tuple[datetime, str]:
         return self.time, self.id
+
+    @property
+    def is_imported(self) -> bool:
+        """From a file that named no run."""
+        return self.id.startswith(IMPORTED)
 
 
 @dataclass(frozen=True)

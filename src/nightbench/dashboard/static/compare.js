@@ -10,10 +10,11 @@ show(async given => {
     return run;
   };
   const head = named("head") ?? runs.find(run => run.tag === (given.get("tag") ?? site.tags[0].name)) ?? runs[0];
-  const base = named("base") ?? runs.find(run => run.tag === site.tags[0].name && run.suite === head.suite && run.time < head.time) ?? runs.find(run => run !== head);
+  const earlier = runs.filter(run => run.tag === site.tags[0].name && run.suite === head.suite && run.time < head.time);
+  const base = named("base") ?? earlier.find(run => run.holds === head.holds) ?? earlier[0] ?? runs.find(run => run !== head);
   const [olds, news] = await Promise.all([base, head].map(pointsOfRun));
   const picker = (label, side, chosen) => choice(label, runs.map(run => [
-    `${when(run.time)} ${run.tag}: ${run.id}`, {baseTag: base.tag, base: base.id, headTag: head.tag, head: head.id, [`${side}Tag`]: run.tag, [side]: run.id},
+    `${when(run.time)} ${run.tag}: ${run.holds ?? run.id}`, {baseTag: base.tag, base: base.id, headTag: head.tag, head: head.id, [`${side}Tag`]: run.tag, [side]: run.id},
   ]), runs.indexOf(chosen), "wide");
   const [controls, rows] = filtered(paired(olds, news), [...FILTERS, "metric"]);
   controls.append(searchBox());

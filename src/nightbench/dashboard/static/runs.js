@@ -9,9 +9,9 @@ show(async given => {
     ["Run", run => run.id],
     ["Tag", run => run.tag],
     ["Suite", run => run.suite],
-    ["Cases", run => run.cases && el("span", {className: run.faults?.length || !run.file ? "warn" : ""}, run.cases)],
+    ["Cases", run => run.cases ? el("span", {className: run.faults?.length || !run.file ? "warn" : ""}, run.cases) : run.holds],
   ];
-  const record = run => ({run_id: run.id, time: `${stamp(run.time)}Z`, tag: run.tag, suite: run.suite, cases: run.cases});
+  const record = run => ({run_id: run.id, time: `${stamp(run.time)}Z`, tag: run.tag, suite: run.suite, cases: run.cases ?? run.holds});
   return [
     "Runs", el("div", {className: "filters"}, tagChoice(name, [["all", {tag: null}]])),
     el("p", {}, link(href("compare.html"), "Put two runs side by side")), table("runs", columns, runs, record),

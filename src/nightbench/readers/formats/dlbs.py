@@ -89,9 +89,11 @@ def failure_of(keys: dict[str, Any], results: Collection[str] = RESULTS) -> str:
     values = [value for key in results if (value := number(str(keys.get(key)))) is not None]
     # `exp.status` is "ok" before the run starts, so only a failure in it says anything.
     status = str(keys.get("exp.status") or "").lower()
-    if status not in ("failure", "failed", "skipped") and values and all(value > 0 for value in values):
+    has_failed = status in ("failure", "failed", "skipped")
+    if not has_failed and values and all(value > 0 for value in values):
         return ""
-    return str(keys.get("exp.status_msg") or f"no throughput above 0, or exp.status says so ({status or 'unset'})")
+    cause = f"exp.status is {status}" if has_failed else f"it gives no {' or '.join(results)} above 0"
+    return str(keys.get("exp.status_msg") or cause)
 
 
 def benchmarks_in(document: Any) -> list[dict[str, Any]] | None:

@@ -17,6 +17,7 @@ from nightbench.readers.tables import find_table, header_with
 from nightbench.schemas.measurement import COLUMNS
 
 _REQUIRED = {"metric", "value"}
+_NESTED = ("params.", "environment.")
 _NAMES_BOTH = re.compile(r"""(?=.*["']metric["']\s*:)(?=.*["']value["']\s*:)""", re.I)
 
 
@@ -70,7 +71,8 @@ def read_csv(source: Source, options: Options) -> Found | None:
             if name.lower() == "value":
                 fields[name] = cell if (value := number(cell, decimal)) is None else value
             elif name and cell:
-                fields[name] = cell if name.lower() in COLUMNS else scalar(cell, decimal)
+                is_text = name.lower() in COLUMNS or name.lower().startswith("environment.")
+                fields[name] = cell if is_text else scalar(cell, decimal)
         fault = table.uneven.get(line_number, "")
         records.append(native_record(f"line {line_number}", fields, options, unknown, fault))
     return Found(records, left_out_notice(unknown))
@@ -103,8 +105,9 @@ def native_record(place: str, raw: Mapping[str, Any], options: Options, unknown:
         content[name.lower()] = float(value) if type(value) is int and abs(value) < 2**53 else value
         if name.lower() in COLUMNS:
             fields[name.lower()] = value
-        elif name.lower().startswith("params."):
-            fields[f"params.{name[7:]}"] = value
+        elif name.lower().startswith(_NESTED):
+            group, _, own = name.partition(".")
+            fields[f"{group.lower()}.{own}"] = value
         elif name.casefold() in wanted:
             fields[f"params.{wanted[name.casefold()]}"] = value
         elif not name.startswith("__index_level_"):
