@@ -200,3 +200,13 @@ def test_an_alert_on_a_real_kernel_names_its_trace(cli, tmp_path):
 def test_reruns_go_through_slurm(bench, slurm):
     answer = bench.run("r", {"2": [13]}, "--set", "backend=slurm", "--device", "cpu")
     assert (answer.status, bench.starts) == (1, [1, 5])
+
+
+def test_a_point_over_several_nodes_is_confirmed_on_all_of_them(bench, cli, slurm):
+    targets = [
+        {"name": "here"},
+        {"name": "there", "backend": {"kind": "slurm", "each_node": "node", "poll_every": 0.5}},
+    ]
+    assert bench.run("slow", {"2": [13]}, "--set", f"targets={json.dumps(targets)}", "--only", "*M=2*").status == 1
+    reruns = cli("query", "--where", "role=confirm", "--where", "metric=time", "--json").lines
+    assert {(row["node"], row["repeat"]) for row in reruns} == {(node, n) for node in (None, "node") for n in range(4)}

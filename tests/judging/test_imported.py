@@ -23,6 +23,7 @@ def test_a_nights_files_give_one_alert_with_the_library_as_its_control(cli, tmp_
         "nothing else that is recorded changed: versions, the kernel, clocks or the host",
         "onednn did not move with it",
     ]
+    assert cli("query", "--sql", "SELECT run_id, count(*) FROM measurements GROUP BY 1").out.count("run_id") == 1
     assert (cli("alerts", "--tag", "ci").status, "did you mean 'ci'" in cli("alerts", "--tag", "cii").err) == (0, True)
 
 

@@ -33,7 +33,7 @@ class Reruns:
 class _Suspect:
     """A command's case; or one shape's providers, which are timed in turns again as they were at first."""
 
-    cases: list[Case]
+    jobs: list[list[Case]]  # one for each node that its points are a median of
     candidates: list[Candidate]
     made: int
     obstacle: str = ""
@@ -58,14 +58,14 @@ class Confirmation:
         self._rounds, self._running, jobs = self._rounds + 1, {}, []
         for suspect in due:
             for number in range(suspect.made + 1, suspect.made + self._wanted(suspect) + 1):
-                jobs.append(job := _job(suspect.cases, number))
-                self._running[job.name] = suspect, number
+                jobs += (own := [_job(cases, number) for cases in suspect.jobs])
+                self._running |= {job.name: (suspect, number) for job in own}
         say(f"Re-running {counted(len(due), 'suspect')} in {counted(len(jobs), 'job')}")
         changes = {"role": "confirm", "part": f"confirm-{self._rounds}", "jobs": jobs, "deadline_s": deadline_s}
         return self._plan.model_copy(update=changes)
 
     def take(self, part: Plan, jobs: Dispatcher, devices: Devices) -> None:
-        results = []
+        results, incomplete = defaultdict(list), set()
         for job, folder, ending in jobs.ended():
             suspect, number = self._running[job.name]
             suspect.made = max(suspect.made, number)
@@ -74,8 +74,11 @@ class Confirmation:
                 is_late = "deadline" in own[0].outcome.reason and own[0].outcome.status == "missing"
                 ended = f"a re-run ended as {own[0].outcome.status}: {own[0].outcome.reason}"
                 suspect.obstacle = OUT_OF_TIME if is_late else ended
-            results += own
-        for result in set_aside_bad_rows(results, devices):
+                incomplete.add((id(suspect), number))
+            results[id(suspect), number] += own
+        # Without one of its nodes, a re-run would be the median of other machines than its history is.
+        kept = [replace(each, rows=[]) if key in incomplete else each for key, own in results.items() for each in own]
+        for result in set_aside_bad_rows(kept, devices):
             self._trial.add_reruns(result.rows)
             self.reruns.results.append(result)
 
@@ -104,17 +107,17 @@ class Confirmation:
 
 def _suspects(trial: Trial, origins: Origins, good: set[str]) -> Iterator[_Suspect]:
     shapes, candidates = {}, defaultdict(list)
-    for each in trial.candidates:
-        if each.exam.direction and (origin := origins.of_row(each.rows[0])):
-            job, case = origin
+    for each in (each for each in trial.candidates if each.exam.direction):
+        by_target = {}
+        for job, case in filter(None, map(origins.of_row, {row["node"]: row for row in each.rows[::-1]}.values())):
             alike = [other for other in job.cases if other is case or (other.id in good and _is_beside(other, case))]
-            shapes[alike[0].id] = alike
-            candidates[alike[0].id].append(each)
-    for key, cases in shapes.items():
+            by_target[case.target] = alike
+        if jobs := [by_target[name] for name in sorted(by_target)]:
+            shapes[jobs[0][0].id] = jobs
+            candidates[jobs[0][0].id].append(each)
+    for key, jobs in shapes.items():
         stored = itertools.chain.from_iterable(trial.confirming.get(each.series, ()) for each in candidates[key])
-        yield _Suspect(
-            cases, candidates[key], max((int(row["environment"].get(RERUN, 0)) for row in stored), default=0)
-        )
+        yield _Suspect(jobs, candidates[key], max((int(row["environment"].get(RERUN, 0)) for row in stored), default=0))
 
 
 def _is_beside(one: Case, other: Case) -> bool:

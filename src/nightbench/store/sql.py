@@ -28,9 +28,14 @@ def answer(store: Store, where: Where, sql: str) -> Iterator[pa.Table]:
         reading(store, lambda snapshot: _save(snapshot, where, sql, Path(scratch)))
         with pa.OSFile(f"{scratch}/answer") as file:
             saved = pa.ipc.open_file(file)
-            if not saved.num_record_batches:
-                yield saved.schema.empty_table()
-            yield from (pa.table(saved.get_batch(at)) for at in range(saved.num_record_batches))
+            # DuckDB may end a batch early, and each piece is printed with a header.
+            piece = saved.schema.empty_table()
+            for at in range(saved.num_record_batches):
+                if len(piece) >= _PIECE_ROWS:
+                    yield piece
+                    piece = saved.schema.empty_table()
+                piece = pa.concat_tables([piece, pa.table(saved.get_batch(at))])
+            yield piece
 
 
 def _save(snapshot: Snapshot, where: Where, sql: str, scratch: Path) -> None:

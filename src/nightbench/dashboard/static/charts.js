@@ -42,6 +42,7 @@ function chart(label, traces, {xaxis, yaxis, height = isNarrow() ? 380 : 460, ..
     const middle = Date.parse(`${[...moments][0]}Z`) / 1000;
     xaxis = {...xaxis, range: [-3, 3].map(days => stamp(middle + days * 86400))};
   }
+  if (xaxis.type === "date" && isNarrow()) xaxis = {...xaxis, nticks: 3, tickangle: 0};
   node.draw = async () => {
     await load(site.plotly);
     await Plotly.newPlot(node, traces, {

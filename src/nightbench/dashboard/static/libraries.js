@@ -55,22 +55,29 @@ function overTime(tag, pair) {
   return chart("Geometric mean over time", [trace], {xaxis: {title: "run (UTC)", type: "date"}, yaxis, shapes: [even], height: 300});
 }
 
+// On a phone, two short lines leave the bars room.
+function tickLabel(text) {
+  if (!isNarrow()) return plain(clipped(text, 60));
+  const cut = text.length > 16 ? text.lastIndexOf(" ", 16) : -1;
+  return (cut > 0 ? [text.slice(0, cut), text.slice(cut + 1)] : [text]).map(line => plain(clipped(line, 16))).join("<br>");
+}
+
 function byShape(tag, pair, all) {
   const slowest = new Set(all.toSorted((one, other) => one.ratio - other.ratio).slice(0, MOST_BARS));
   const shapes = all.filter(each => slowest.has(each)), y = shapes.map((_, at) => at);
   const labels = withoutShared(shapes.map(each => each.shape));
   // In logarithms, half the speed is as long a bar as twice the speed.
-  const x = shapes.map(each => Math.log2(each.ratio)), reach = Math.max(0.15, ...x.map(Math.abs)) * (isNarrow() ? 1.9 : 1.25);
+  const x = shapes.map(each => Math.log2(each.ratio)), reach = Math.max(0.15, ...x.map(Math.abs)) * (isNarrow() ? 2.2 : 1.25);
   const ticks = reach > 3 ? [4, 16, 64] : reach > 1.2 ? [2, 4] : reach > 0.5 ? [1.25, 2] : [1.1, 1.25];
-  const ratios = isNarrow() ? [1 / ticks[0], 1, ticks[0]] : [...ticks.map(each => 1 / each), 1, ...ticks];
+  const ratios = isNarrow() ? [1] : [...ticks.map(each => 1 / each), 1, ...ticks];
   const trace = {
     type: "bar", orientation: "h", x, y, marker: {color: colourOf(pair.provider)}, hoverinfo: "text", cliponaxis: false,
     text: shapes.map(each => times(each.ratio)), textposition: "outside", constraintext: "none", customdata: shapes.map(each => historyLink(tag, each)),
     hovertext: shapes.map(each => hover([each.shape, words(pair.provider, figure(each.value), each.unit), words(pair.reference, figure(each.reference), each.unit)])),
   };
   return chart("Speed by shape", [trace], {
-    height: 70 + 22 * shapes.length, showlegend: false,
-    xaxis: {title: `\u2190 slower than ${pair.reference} | faster \u2192`, side: "top", range: [-reach, reach], tickvals: ratios.map(Math.log2), ticktext: ratios.map(times), zeroline: true, zerolinecolor: colourOf(pair.reference), zerolinewidth: 2},
-    yaxis: {range: [shapes.length - 0.5, -0.5], tickvals: y, ticktext: labels.map(each => plain(clipped(each || pair.benchmark, isNarrow() ? 24 : 60))), showgrid: false, fixedrange: true},
+    height: 70 + (isNarrow() ? 36 : 22) * shapes.length, showlegend: false,
+    xaxis: {title: `\u2190 slower${isNarrow() ? "" : ` than ${pair.reference}`} | faster \u2192`, side: "top", tickangle: 0, range: [-reach, reach], tickvals: ratios.map(Math.log2), ticktext: ratios.map(times), zeroline: true, zerolinecolor: colourOf(pair.reference), zerolinewidth: 2},
+    yaxis: {range: [shapes.length - 0.5, -0.5], tickvals: y, ticktext: labels.map(each => tickLabel(each || pair.benchmark)), showgrid: false, fixedrange: true},
   });
 }
