@@ -16,7 +16,7 @@ serve: $(VENV)/installed
 	@$(BIN)/nightbench serve $(ARGS)
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

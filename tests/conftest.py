@@ -36,6 +36,11 @@ def pytest_configure(config):
     os.environ["OMP_WAIT_POLICY"] = "passive"  # torch's idle threads would spin on cores that other tests need
 
 
+def pytest_collection_modifyitems(items):
+    """The long files first, so that no process is left with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("flows", "backends", "runner"))
+
+
 @pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
     """The command, run in the test's folder."""
