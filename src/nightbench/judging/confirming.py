@@ -65,7 +65,8 @@ class Confirmation:
         return self._plan.model_copy(update=changes)
 
     def take(self, part: Plan, jobs: Dispatcher, devices: Devices) -> None:
-        results, incomplete = defaultdict(list), set()
+        results: dict[tuple[int, int], list[CaseResult]] = defaultdict(list)
+        incomplete = set()
         for job, folder, ending in jobs.ended():
             suspect, number = self._running[job.name]
             suspect.made = max(suspect.made, number)
