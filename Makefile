@@ -15,7 +15,9 @@ run: $(VENV)/installed
 serve: $(VENV)/installed
 	@$(BIN)/nightbench serve $(ARGS)
 
+# Compiled first: under PYTHONDONTWRITEBYTECODE, each of the tests' many processes would do that anew.
 test: $(VENV)/installed-dev
+	@$(BIN)/python -m compileall -q src flows tasks schemas
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/installed-dev

@@ -150,7 +150,7 @@ def test_a_run_from_the_form_shows_its_artifacts(served, api):
         page.goto(f"{served.address}/v2/deployments/deployment/{deployment(api, 'manual')['id']}/run")
         boxes = page.get_by_role("tabpanel", name="Form").get_by_role("textbox")
         boxes.nth(1).fill("from-the-form")
-        boxes.nth(-2).fill("benchmarks.emit.repeats=2\nname=typed")
+        boxes.nth(-3).fill("benchmarks.emit.repeats=2\nname=typed")  # `overrides`, before `notify` and `commit`
         page.wait_for_timeout(1500)  # the form takes a change up after a pause
         wait_for(lambda: submit(page))
         (run,) = wait_for(lambda: ended_runs(api, "manual"), 240)

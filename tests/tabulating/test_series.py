@@ -35,7 +35,7 @@ def test_it_has_the_originals_layout_with_x_in_order(series, tmp_path):
         "xvals": ["8", "16", "128"],
     }
     assert (answer.status, (tmp_path / "series.json").read_text()) == (0, answer.out)
-    assert "b128.log: no throughput" in answer.err
+    assert "b128.log: it gives no results.time above 0" in answer.err
 
 
 @pytest.mark.parametrize(("how", "value"), [("min", 30), ("max", 50)])
