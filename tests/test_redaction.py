@@ -105,7 +105,8 @@ def test_json_stays_json_and_a_second_pass_changes_nothing(document):
 
 
 @pytest.mark.parametrize(
-    "content", [b"", b"plain \xff\r\n", b"\x89PNG\0" + SIGNED.encode(), gzip.compress(b"plain"), b"\x1f\x8bbroken"]
+    "content",
+    [b"", b"plain \xff\r\n", b"\x89PNG\0" + SIGNED.encode(), gzip.compress(b"plain", mtime=0), b"\x1f\x8bbroken"],
 )
 def test_a_clean_or_binary_file_is_not_copied(tmp_path, content):
     (path := tmp_path / "log").write_bytes(content)
