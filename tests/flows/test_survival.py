@@ -72,6 +72,8 @@ def night(tmp_path_factory, bare_python):
         runs |= stand_ins(serve)
         runs["killed"].reaches("Running", 2)
         runs["killed"].release()
+        # Else the server's death may fall into the silent run's next submission, which costs it one more attempt.
+        serve.ask("PATCH", "/work_pools/nightbench", {"is_paused": True})
         runs["silent"].reaches("AwaitingResume")
         runs["healthy"].release()
         for name in ("killed", "healthy"):
@@ -80,6 +82,7 @@ def night(tmp_path_factory, bare_python):
         runs["straddling"] = FlowRun(serve, serve.ask("GET", "/deployments/name/stand-in/ours")["id"])
         serve.child("server").kill()
         runs["straddling"].set_state("PENDING", "CRASHED")
+        serve.ask("PATCH", "/work_pools/nightbench", {"is_paused": False})
         runs["silent"].reaches("Running", 2)
         seen.job_survived = runs["silent"].job_is_running()
         runs["silent"].release()
