@@ -19,7 +19,8 @@ jobs:
       PREFECT_API_URL: ${{ secrets.PREFECT_API_URL }}
       PREFECT_API_AUTH_STRING: ${{ secrets.PREFECT_API_AUTH_STRING }}
       TAG: ${{ github.event.number && format('pr-{0}', github.event.number) || github.sha }}
-      COMMIT: ${{ github.event.pull_request.head.sha || github.sha }}
+      # For a pull request, its merge into the base: a branch that is merely behind must not look slower.
+      COMMIT: ${{ github.sha }}
     steps:
       - uses: actions/setup-python@v6
         with:

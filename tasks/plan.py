@@ -11,5 +11,6 @@ def plan_suite(request: Request, store: Store) -> Plan:
     """Checks the suite, finds the device and stores the plan; or takes up a stored plan."""
     plan = plan_run(request, store)
     size = f"{counted(len(plan.cases), 'case')} in {counted(len(plan.jobs), 'job')}"
-    say(f"Run {plan.run_id}: {size}, on {', '.join(target.name or target.host.device for target in plan.targets)}")
+    places = ", ".join(target.name or target.host.device for target in plan.targets)
+    say(f"Run {plan.run_id}: {size}, on {places}{plan.commit and f', at commit {plan.commit[:12]}'}")
     return plan

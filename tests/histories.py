@@ -27,7 +27,7 @@ class Past:
             self._store(self._next(night, fields))
         return self
 
-    def judge(self, night, reruns=None, baseline="nightly", **fields):
+    def judge(self, night, reruns=None, baseline="nightly", origins=None, **fields):
         """Re-runs measure `reruns`, by default the night again. An empty list stands for a budget of nothing."""
         rows = self._next(night, fields)
         first = rows[0]
@@ -41,7 +41,7 @@ class Past:
             again = [each | {"environment": {RERUN: str(made)}} for each in again if Series.of(each).case in due]
             trial.add_reruns(again)
             rows += again
-        judgement = conclude(self.store, trial, rows, Circumstances())
+        judgement = conclude(self.store, trial, rows, Circumstances(origins))
         self._store(rows)
         if trial.extends:
             record(self.store, judgement)

@@ -1,6 +1,7 @@
 """A suite as one commit of its repository has it."""
 
 import contextlib
+import logging
 import re
 import shutil
 from collections.abc import Mapping
@@ -11,8 +12,11 @@ from typing import Any
 from nightbench import checkouts
 from nightbench.choosing import read_cases
 from nightbench.errors import InputError
+from nightbench.redaction import scrub
 from nightbench.schemas.plan import Plan
 from nightbench.suite.targets import find_python, views
+
+log = logging.getLogger(__name__)
 
 _WHOLE_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -20,18 +24,38 @@ _WHOLE_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 def commit_named(suite: str | None, ref: str) -> str:
     """A pull request's commit is new to the worker, so a whole id is fetched."""
     repository = _repository(suite)
-    with contextlib.suppress(InputError):
+    try:
         return checkouts.resolve(repository, ref)
-    if _WHOLE_ID.fullmatch(ref):
+    except InputError as error:
+        if not _WHOLE_ID.fullmatch(ref):
+            raise InputError(f"{error}; only a whole id is fetched from `origin`") from None
+    try:
         checkouts.git(repository, "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "origin", ref)
+    except InputError as error:
+        raise InputError(f"{ref} cannot be had from `origin`; is it pushed? {str(error).splitlines()[0]}") from None
     return checkouts.resolve(repository, ref)
+
+
+def commits_behind(suite: str | None, commit: str, other: str) -> int:
+    """How many of `other`'s commits it lacks; 0 where the suite's repository cannot tell."""
+    with contextlib.suppress(InputError):
+        repository = _repository(suite)
+        if checkouts.git(repository, "rev-parse", "--is-shallow-repository") == "false":
+            ends = (checkouts.resolve(repository, each.removesuffix("-dirty")) for each in (commit, other))
+            return int(checkouts.git(repository, "rev-list", "--count", "..".join(ends)))
+    return 0
 
 
 def suite_at(suite: str | None, overrides: Mapping[str, Any], commit: str, tree: Path) -> tuple[str, dict[str, Any]]:
     """Its file in the commit's work tree, and the overrides that it needs there."""
     repository, given = _repository(suite), Path(str(suite)).expanduser().resolve()
-    path = checkouts.check_out(repository, commit, tree) / given.relative_to(repository)
-    if not path.exists():  # the suite is younger than the commit, or is not tracked
+    path = checkouts.check_out(repository, commit, tree) / (name := given.relative_to(repository))
+    if not path.exists():
+        if checkouts.git(repository, "--literal-pathspecs", "rev-list", "-1", commit, "--", str(name)):
+            raise InputError(f"{name} was moved or deleted; name the suite as that commit has it")
+        if not given.is_file():
+            raise InputError(f"{name} is neither in the commit nor in the checkout")
+        log.warning("The commit %s has no %s, so the checkout's is used", commit[:12], name)
         path.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(given, path)
     file, _ = read_cases(path, overrides)
@@ -41,17 +65,20 @@ def suite_at(suite: str | None, overrides: Mapping[str, Any], commit: str, tree:
     return str(path), dict(overrides)
 
 
-def leads_into_checkout(plan: Plan, suite: str | None) -> bool:
-    """An absolute path is not turned to the commit's work tree."""
+def path_into_checkout(plan: Plan, suite: str | None) -> str:
+    """The first word or value with one, if any. An absolute path is not turned to the commit's work tree."""
     inside = re.compile(rf"{re.escape(str(_repository(suite)))}(?![\w.-])")
     own = (case.settings for case in plan.cases)
-    return any(inside.search(text) for each in own for text in (*each.command, *each.env.values()))
+    return scrub(
+        next((text for each in own for text in (*each.command, *each.env.values()) if inside.search(text)), "")
+    )
 
 
 def _repository(suite: str | None) -> Path:
     if not suite:
         raise InputError("a commit is one of the suite's repository; name a SUITE")
-    try:
-        return checkouts.repository_of(Path(suite))
+    path = Path(suite).expanduser().resolve()
+    try:  # only the commit may have the suite
+        return checkouts.repository_of(next(each for each in (path, *path.parents) if each.exists()))
     except InputError as error:
         raise InputError(str(error).removesuffix("; name one with --repo")) from None

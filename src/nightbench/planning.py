@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from nightbench import checkouts
-from nightbench.at_commit import commit_named, leads_into_checkout, suite_at
+from nightbench.at_commit import commit_named, path_into_checkout, suite_at
 from nightbench.choosing import Choice, SetUp, choose_cases
 from nightbench.errors import InputError, suggest
 from nightbench.names import PLAIN_NAME, digest
@@ -96,8 +96,8 @@ def _plan_of_commit(request: Request, folder: Path, devices: Mapping[str, str], 
         suite, overrides = suite_at(request.suite, request.overrides, commit, tree)
         there = replace(request, suite=suite, overrides=overrides, commit=commit)
         plan = _new_plan(there, folder, devices, set_up if is_new else None)
-        if leads_into_checkout(plan, request.suite):
-            raise InputError("an absolute path in the suite leads into the checkout, not the commit; make it relative")
+        if path := path_into_checkout(plan, request.suite):
+            raise InputError(f"'{path}' in the suite leads into the checkout, not the commit; make the path relative")
     except BaseException as error:
         if is_new:
             checkouts.remove(tree)

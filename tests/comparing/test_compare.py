@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import pytest
 
+from histories import Past
 from nightbench.store.batches import new_batch
 from nightbench.store.files import Store
 from support import NOON, ROOT, row, write
@@ -290,3 +291,13 @@ def test_it_loads_neither_prefect_nor_great_expectations_and_makes_no_store(tmp_
     assert "**no change**" in done.stdout
     assert not {"prefect", "great_expectations", "scipy.stats", "duckdb"} & set(done.stderr.split())
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("nights", [1, 2])
+def test_a_tag_stands_for_the_level_that_its_alert_confirmed(cli, tmp_path, nights):
+    past = Past(tmp_path / "results").add(10, 12)
+    for _ in range(nights):
+        past.judge(13)
+    past.add(10, tag="pr-1")
+    line = json.loads(cli("compare", "nightly", "pr-1", "--json").out)
+    assert (line["base"], line["verdict"]) == (pytest.approx(13, rel=0.03), "faster")

@@ -62,6 +62,12 @@ def test_versions_and_the_commit_range_are_named_and_what_always_varies_is_not(t
     assert (judgement.alerts[0].good_commit, judgement.alerts[0].bad_commit) == ("9" * 40, "f" * 40)
 
 
+def test_a_revert_is_explained_by_what_the_last_runs_at_its_level_had_too(past):
+    for _ in range(2):
+        past.judge(night(13, 9, triton="3.6.0"))
+    assert explanation(past.judge(night(10, 9), tag="pr-1"))[0] == "triton: 3.6.0 -> 3.5.0"
+
+
 def shapes(*times_ms):
     return [each for size, time_ms in enumerate(times_ms) for each in timed(time_ms, params={"M": size})]
 

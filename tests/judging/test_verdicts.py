@@ -3,7 +3,8 @@
 import pytest
 
 from histories import Past, timed, verdicts
-from nightbench.reports.verdicts import count_verdicts
+from nightbench.reports.text import figure
+from nightbench.reports.verdicts import count_verdicts, sections
 from nightbench.store.alerts import load_alerts
 from nightbench.store.batches import retract
 
@@ -45,8 +46,10 @@ def test_scenario_9_pull_requests_stay_out_of_the_baseline(past):
 
 def test_a_pull_request_is_not_blamed_for_the_baselines_own_regression(past):
     (alert,) = past.add(10, 20).judge(13).alerts
-    (judged,) = past.judge(13, tag="pr-7").verdicts
-    assert (judged.verdict, judged.note) == ("unchanged", f"nightly itself has the open alert {alert.id}")
+    judgement = past.judge(13, tag="pr-7")
+    (section,) = sections(judgement, is_kept=False)
+    assert (verdicts(judgement), section.title) == (["unchanged"], "Unchanged from a slow baseline")
+    assert section.lines[0].endswith(f"has the open alert {alert.id}, and was at {figure(alert.shifts[0].old)} ms")
     assert verdicts(past.judge(10, tag="pr-8")) == ["improvement"]
     assert open_ids(past) == [alert.id]
 

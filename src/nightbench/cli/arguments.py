@@ -6,7 +6,7 @@ from importlib.metadata import version
 from nightbench.cli.bisect_arguments import add_bisect
 from nightbench.cli.compare_arguments import add_ab, add_compare
 from nightbench.cli.report_arguments import add_reports
-from nightbench.cli.shared_arguments import add_where, names, pair
+from nightbench.cli.shared_arguments import add_where, names, pair, reference
 from nightbench.cli.verdict_arguments import add_accept, add_alerts, add_changes, add_dashboard
 
 _EXIT_STATUS = (
@@ -37,7 +37,12 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--baseline", metavar="TAG", help="the tag to judge against (default: nightly)")
     run.add_argument("--run-id", metavar="ID", help="the same id again resumes that run")
     run.add_argument("--device", choices=["auto", "cuda", "xpu", "cpu"], help="default: the suite's own")
-    run.add_argument("--commit", metavar="REF", help="measure this commit of the suite's repository, not the checkout")
+    run.add_argument(
+        "--commit",
+        metavar="REF",
+        type=reference,
+        help="measure this commit of the suite's repository, not the checkout",
+    )
     run.add_argument("--notify", metavar="BLOCK", help="a Prefect notification block, such as slack-webhook/team")
 
     sweep = command("sweep", "sweep", "end the jobs of runs that are gone; what they finished stays for a resume")

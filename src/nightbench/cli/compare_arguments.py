@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 
+from nightbench.cli.shared_arguments import reference
 from nightbench.schemas.shares import to_share
 
 _NAMES = (
@@ -57,7 +58,9 @@ def add_ab(parser: ArgumentParser, add_suite: Callable[[ArgumentParser], None]) 
     add_suite(parser)
     for arm in ("base", "head"):
         own = parser.add_argument_group(f"the {arm} arm")
-        own.add_argument(f"--{arm}-commit", metavar="REF", help="of the suite's repository (default: your checkout)")
+        own.add_argument(
+            f"--{arm}-commit", metavar="REF", type=reference, help="of the suite's repository (default: your checkout)"
+        )
         own.add_argument(f"--{arm}-python", metavar="PATH", help="its environment (default: the suite's)")
         own.add_argument(
             f"--{arm}-set",

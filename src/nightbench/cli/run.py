@@ -9,6 +9,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nightbench.at_commit import commit_named
 from nightbench.choosing import read_cases, require_runnable
 from nightbench.cli.output import print_table, say
 from nightbench.cli.plan import overrides
@@ -42,11 +43,14 @@ def prepare_prefect() -> None:
 
 
 def run(arguments: Namespace) -> int:
-    if arguments.suite and not arguments.commit:  # a typing mistake should not wait for Prefect to start
+    # A typing mistake should not wait for Prefect to start.
+    if arguments.suite and arguments.commit:
+        commit_named(arguments.suite, arguments.commit)
+    elif arguments.suite:
         file, cases = read_cases(Path(arguments.suite), overrides(arguments))
         select(cases, arguments.only)
         require_runnable(file)
-    elif arguments.run_id and not arguments.suite and not has_plan(store := Store(arguments.store), arguments.run_id):
+    elif arguments.run_id and not has_plan(store := Store(arguments.store), arguments.run_id):
         log.warning("%s has no run '%s' to resume, so the built-in suite starts", store.url(), arguments.run_id)
     prepare_prefect()
     from nightbench.flows.direct import run_here

@@ -23,3 +23,10 @@ def add_where(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="the whole value, or a regular expression for it; params.M=4096 works",
     )
+
+
+def reference(text: str) -> str:
+    """An unset variable in CI must not turn a gate on the checkout."""
+    if not text.strip():
+        raise argparse.ArgumentTypeError("it is empty; name a commit, or leave the flag out")
+    return text.strip()

@@ -1,6 +1,6 @@
 """Matched series -> the values that are independent of each other, and the history that shows their noise."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from statistics import median
@@ -24,8 +24,8 @@ _FEWEST_FOR_LEVELS = 10  # runs; in fewer, no step can be found
 
 def pair_up(base: Side, head: Side, bases: Mapping[Series, Series], histories: Histories) -> list[Pair]:
     units = [base.latest[old][0]["unit"] for old in bases.values()]
-    olds = _levels([_points(base, series) for series in bases.values()], units)
-    news = _levels([_of_last_commit(_points(head, series)) for series in bases], units)
+    olds = _as_known(base, bases.values(), _levels([_points(base, series) for series in bases.values()], units))
+    news = _as_known(head, bases, _levels([_of_last_commit(_points(head, series)) for series in bases], units))
     pairs = [
         _pair(series, timed(base, bases[series]), timed(head, series), old, new)
         for series, old, new in zip(bases, olds, news, strict=True)
@@ -59,6 +59,17 @@ def _levels(series: Sequence[Sequence[Point]], units: Sequence[str | None]) -> l
         [points[start:end] for start, end in pairwise([0, *(step.index for step in own), len(points)]) if end > start]
         for points, own in zip(converted, steps, strict=True)
     ]
+
+
+def _as_known(side: Side, series: Iterable[Series], found: Sequence[Levels]) -> list[Levels]:
+    """The last level begins no earlier than an alert says."""
+    known = []
+    for each, levels in zip(series, found, strict=True):
+        last = levels[-1] if side.onsets and levels else []
+        cuts = [at for at, point in enumerate(last) if at and (each, point.run_id) in side.onsets]
+        parts = [last[start:end] for start, end in pairwise([0, *cuts, len(last)])]
+        known.append([*levels[:-1], *parts] if cuts else levels)
+    return known
 
 
 def _pair(series: Series, before: list[Row], after: list[Row], old: Levels, new: Levels) -> Pair:

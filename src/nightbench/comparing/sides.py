@@ -21,6 +21,7 @@ class Side:
     earlier: Mapping[Series, list[Point]] = field(default_factory=dict)  # oldest first
     retired: frozenset[Series] = frozenset()  # a tag's, which its latest runs no longer have
     is_whole: bool = True  # false if a file or a row was set aside
+    onsets: frozenset[tuple[Series, str]] = frozenset()  # the runs at which its alerts say that a level began
 
     @property
     def rows(self) -> list[Row]:

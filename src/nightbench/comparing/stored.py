@@ -1,5 +1,6 @@
 """Runs, tags and histories from the store."""
 
+import logging
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -7,13 +8,16 @@ from datetime import datetime, timedelta
 from nightbench.comparing.sides import Side, side_of
 from nightbench.errors import InputError
 from nightbench.schemas.verdicts import Series
+from nightbench.store.alerts import load_alerts
 from nightbench.store.aliases import load_aliases
 from nightbench.store.batches import list_batches, read_rows
-from nightbench.store.files import Store
+from nightbench.store.files import Store, StoreDown
 from nightbench.store.history import read_tags
 from nightbench.store.points import Strand
 from nightbench.store.recent import Point, latest_rows, recent_points
 from nightbench.store.snapshot import reading, stored_run_ids
+
+log = logging.getLogger(__name__)
 
 _MOST_RUNS = 60  # of a series; older noise is another machine's
 _FORGOTTEN_AFTER = timedelta(days=7)
@@ -45,7 +49,7 @@ def read_tag(store: Store, tag: str, without: str = "") -> Side:
         series: [point for point in histories.get(series, []) if point.run_id != latest[0]["run_id"]]
         for series, latest in side.latest.items()
     }
-    return replace(side, earlier=earlier, retired=_retired(side))
+    return replace(side, earlier=earlier, retired=_retired(side), onsets=_onsets(store, tag))
 
 
 def read_histories(store: Store, series: Collection[Series], without: Collection[str]) -> dict[Series, list[Point]]:
@@ -57,6 +61,18 @@ def _histories(
     store: Store, is_wanted: Callable[[Strand], bool], without: Collection[str]
 ) -> dict[Series, list[Point]]:
     return reading(store, lambda snapshot: recent_points(snapshot, is_wanted, without, _MOST_RUNS))
+
+
+def _onsets(store: Store, tag: str) -> frozenset[tuple[Series, str]]:
+    """Re-runs confirm a level some nights before the history alone shows it."""
+    try:
+        shifts = [shift for alert in load_alerts(store, tag) for shift in alert.shifts]
+    except StoreDown:
+        raise
+    except InputError as error:
+        log.warning("The levels of '%s' come from its history alone: %s", tag, error)
+        return frozenset()
+    return frozenset((each.series, each.first_run) for each in shifts if each.state != "recovered")
 
 
 def _retired(side: Side) -> frozenset[Series]:

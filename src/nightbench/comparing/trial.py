@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from nightbench.at_commit import leads_into_checkout
+from nightbench.at_commit import path_into_checkout
 from nightbench.comparing.arms import Arm, plan_arm, resolved
 from nightbench.comparing.sides import ARMS
 from nightbench.comparing.turns import interleaved
@@ -89,7 +89,7 @@ def _planned(trial: Trial, folder: Path, store: Store) -> Plan:
     design = Design(shared=dict(request.overrides), base=arms[0], head=arms[1], rounds=trial.rounds or ROUNDS)
     notes = _notes(design, base, head, [*old_steps, *new_steps])
     if any(
-        arm.commit and leads_into_checkout(plan, request.suite) for arm, plan in zip(arms, (base, head), strict=True)
+        arm.commit and path_into_checkout(plan, request.suite) for arm, plan in zip(arms, (base, head), strict=True)
     ):
         notes.append("A command or variable names a path in your checkout, so that part is not the commit's.")
     return interleaved(base, head, [each.commit for each in arms], design.rounds).model_copy(

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nightbench.analysis.differences import differences
+from nightbench.at_commit import commits_behind
 from nightbench.judging.absences import missing, near_misses
 from nightbench.judging.cases import Origins
 from nightbench.judging.deciding import Finding, find, with_point
 from nightbench.judging.examining import Candidate, Trial
 from nightbench.judging.explaining import explained, runs_before
 from nightbench.judging.grouping import to_alerts
+from nightbench.reports.text import counted
 from nightbench.schemas.measurement import Row
 from nightbench.schemas.plan import Outcome
 from nightbench.schemas.verdicts import Alert, Judged, Judgement, Series
@@ -43,6 +45,8 @@ def conclude(store: Store, trial: Trial, rows: Sequence[Row], known: Circumstanc
     alerts = to_alerts(onsets, history.tag, trial.run.id, trial.alerts if trial.extends else ())
     tonight = {(each.series, trial.run.id): each.rows for each in trial.candidates}
     alerts = [_actionable(store, alert, by_series, known) for alert in explained(store, history, alerts, tonight)]
+    if known.origins and not trial.extends:
+        alerts = [_with_lag(alert, known.origins.plan.suite_file) for alert in alerts]
     ids = {shift.series: alert.id for alert in alerts if alert.is_open and trial.extends for shift in alert.shifts}
     notes = _one_offs(store, history, found, by_series) | near_misses(trial)
     verdicts = [_amended(each.judged, ids, notes) for each in found]
@@ -52,6 +56,14 @@ def conclude(store: Store, trial: Trial, rows: Sequence[Row], known: Circumstanc
         alerts=sorted(alerts, key=lambda alert: alert.verdict != "regression"),
         recovered=[shift for each in found for shift in each.recovered],
     )
+
+
+def _with_lag(alert: Alert, suite: str | None) -> Alert:
+    """A branch that lacks the baseline's latest gains looks slower, though it changed nothing."""
+    if not (behind := alert.is_open and commits_behind(suite, alert.bad_commit, alert.good_commit)):
+        return alert
+    line = f"this commit lacks {counted(behind, 'commit')} of {alert.tag}'s last run; rebase or merge to rule that out"
+    return alert.model_copy(update={"explanation": [line, *alert.explanation]})
 
 
 def _amended(judged: Judged, ids: Mapping[Series, str], notes: Mapping[Series, str]) -> Judged:

@@ -9,7 +9,7 @@ from nightbench.analysis.findings import change_of, move_of
 from nightbench.analysis.tonight import LEAST_HISTORY, Decision, decide, is_back
 from nightbench.judging.examining import Candidate, Trial
 from nightbench.judging.grouping import Onset, onset_at
-from nightbench.reports.text import counted, percent
+from nightbench.reports.text import counted, figure, percent
 from nightbench.schemas.verdicts import Judged, Shift, Verdict
 from nightbench.store.history import Run, Track
 
@@ -52,7 +52,7 @@ def find(trial: Trial, candidate: Candidate, runs: list[Run], obstacle: str) -> 
     if decision.kind == "moved":
         onset = onset_at(candidate.series, track, runs, since, exam.level, decision.new)
     if not trial.extends:
-        notes = [note, *(f"{trial.history.tag} itself has the open alert {alert}" for alert, _ in candidate.open)]
+        notes = [note, *(_under_alert(trial.history.tag, *each) for each in candidate.open)]
         return Finding(judged.model_copy(update={"note": "; ".join(filter(None, notes))}), onset)
     recovered, standing = [], []
     for alert, shift in candidate.open:
@@ -71,6 +71,10 @@ def find(trial: Trial, candidate: Candidate, runs: list[Run], obstacle: str) -> 
     elif recovered and verdict != "regression":
         judged = judged.model_copy(update={"note": "back at its level from before the alert"})
     return Finding(judged, onset, recovered)
+
+
+def _under_alert(tag: str, alert: str, shift: Shift) -> str:
+    return f"{tag} itself has the open alert {alert}, and was at {figure(shift.old)} {shift.unit or ''}".rstrip()
 
 
 def _verdict(trial: Trial, candidate: Candidate, decision: Decision, obstacle: str) -> tuple[Verdict, str]:

@@ -29,7 +29,7 @@ def explained(store: Store, history: History, alerts: Sequence[Alert], unstored:
     places = {run.id: at for at, run in enumerate(history.runs)}
     leads = [[each[0] for each in findings(alert.shifts)[:_MOST_CASES]] for alert in alerts]
     before = {
-        (shift.series, shift.first_run): runs_before(history, shift.series, places[shift.first_run])
+        (shift.series, shift.first_run): _at_old_level(history, shift, places[shift.first_run])
         for own in leads
         for shift in own
     }
@@ -60,6 +60,14 @@ def explained(store: Store, history: History, alerts: Sequence[Alert], unstored:
 def runs_before(history: History, series: Series, place: int) -> list[str]:
     places = history.tracks[series].places
     return [history.runs[at].id for at in places[places < place][-_USUAL_RUNS:]]
+
+
+def _at_old_level(history: History, shift: Shift, place: int) -> list[str]:
+    """Before a revert, some of the last runs were at the new level too, and their commit or version is the cause."""
+    track = history.tracks[shift.series]
+    is_old = abs(track.values - shift.old) <= abs(track.values - shift.new)
+    old, runs = {history.runs[at].id for at in track.places[is_old]}, runs_before(history, shift.series, place)
+    return [run for run in runs if run in old or run == runs[-1]]
 
 
 def _commit(rows: Sequence[Row]) -> str:

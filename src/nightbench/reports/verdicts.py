@@ -43,8 +43,10 @@ def sections(judgement: Judgement, is_kept: bool, most: int = MOST_LINES) -> lis
     moved = {shift.series for alert in judgement.alerts for shift in alert.shifts}
     recovered = {shift.series for shift in judgement.recovered}
     rest = [group[0] for group in folded(each for each in judgement.verdicts if each.series not in moved)]
+    steady = [each for each in rest if each.verdict == "unchanged" and not each.is_suspect]
     lists = {
         "Still slower": [each for each in rest if each.verdict == "regression"],
+        "Unchanged from a slow baseline": [each for each in steady if each.note and each.series not in recovered],
         "Recovered": [each for each in rest if each.series in recovered and each.verdict != "regression"],
         "Stood out, and not confirmed": [each for each in rest if each.is_suspect and each.verdict == "too noisy"],
         "Missing": [each for each in rest if each.verdict == "missing"],
