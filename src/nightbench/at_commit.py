@@ -1,6 +1,5 @@
 """A suite as one commit of its repository has it."""
 
-import contextlib
 import logging
 import re
 import shutil
@@ -34,16 +33,6 @@ def commit_named(suite: str | None, ref: str) -> str:
     except InputError as error:
         raise InputError(f"{ref} cannot be had from `origin`; is it pushed? {str(error).splitlines()[0]}") from None
     return checkouts.resolve(repository, ref)
-
-
-def commits_behind(suite: str | None, commit: str, other: str) -> int:
-    """How many of `other`'s commits it lacks; 0 where the suite's repository cannot tell."""
-    with contextlib.suppress(InputError):
-        repository = _repository(suite)
-        if checkouts.git(repository, "rev-parse", "--is-shallow-repository") == "false":
-            ends = (checkouts.resolve(repository, each.removesuffix("-dirty")) for each in (commit, other))
-            return int(checkouts.git(repository, "rev-list", "--count", "..".join(ends)))
-    return 0
 
 
 def suite_at(suite: str | None, overrides: Mapping[str, Any], commit: str, tree: Path) -> tuple[str, dict[str, Any]]:

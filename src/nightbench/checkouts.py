@@ -54,6 +54,15 @@ def resolve(repo: Path, ref: str) -> str:
     raise InputError(f"{repo} has no commit {ref!r}; {remedy}")
 
 
+def commits_behind(path: Path, commit: str, other: str) -> int:
+    """How many of `other`'s commits it lacks; 0 where the repository that holds `path` cannot tell."""
+    with contextlib.suppress(InputError):
+        if git(repo := repository_of(path), "rev-parse", "--is-shallow-repository") == "false":
+            ends = (resolve(repo, each.removesuffix("-dirty")) for each in (commit, other))
+            return int(git(repo, "rev-list", "--count", "..".join(ends)))
+    return 0
+
+
 def check_out(repo: Path, sha: str, folder: Path) -> Path:
     """A complete tree of this commit is kept as it is, with what was built there: jobs may still be using it."""
     folder = folder.absolute()

@@ -3,9 +3,10 @@
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from nightbench.analysis.differences import differences
-from nightbench.at_commit import commits_behind
+from nightbench.checkouts import commits_behind
 from nightbench.judging.absences import missing, near_misses
 from nightbench.judging.cases import Origins
 from nightbench.judging.deciding import Finding, find, with_point
@@ -45,8 +46,8 @@ def conclude(store: Store, trial: Trial, rows: Sequence[Row], known: Circumstanc
     alerts = to_alerts(onsets, history.tag, trial.run.id, trial.alerts if trial.extends else ())
     tonight = {(each.series, trial.run.id): each.rows for each in trial.candidates}
     alerts = [_actionable(store, alert, by_series, known) for alert in explained(store, history, alerts, tonight)]
-    if known.origins and not trial.extends:
-        alerts = [_with_lag(alert, known.origins.plan.suite_file) for alert in alerts]
+    if known.origins and (suite := known.origins.plan.suite_file) and not trial.extends:
+        alerts = [_with_lag(alert, Path(suite).parent) for alert in alerts]
     ids = {shift.series: alert.id for alert in alerts if alert.is_open and trial.extends for shift in alert.shifts}
     notes = _one_offs(store, history, found, by_series) | near_misses(trial)
     verdicts = [_amended(each.judged, ids, notes) for each in found]
@@ -58,9 +59,9 @@ def conclude(store: Store, trial: Trial, rows: Sequence[Row], known: Circumstanc
     )
 
 
-def _with_lag(alert: Alert, suite: str | None) -> Alert:
+def _with_lag(alert: Alert, folder: Path) -> Alert:
     """A branch that lacks the baseline's latest gains looks slower, though it changed nothing."""
-    if not (behind := alert.is_open and commits_behind(suite, alert.bad_commit, alert.good_commit)):
+    if not (behind := alert.is_open and commits_behind(folder, alert.bad_commit, alert.good_commit)):
         return alert
     line = f"this commit lacks {counted(behind, 'commit')} of {alert.tag}'s last run; rebase or merge to rule that out"
     return alert.model_copy(update={"explanation": [line, *alert.explanation]})
