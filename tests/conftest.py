@@ -71,6 +71,7 @@ def slurm_cluster():
 def slurm(slurm_cluster, monkeypatch):
     monkeypatch.setenv("SLURM_CONF", slurm_cluster.env["SLURM_CONF"])
     yield slurm_cluster
+    print(slurm_cluster.report())  # pytest shows it for a test that failed
     slurm_cluster.drain()
 
 

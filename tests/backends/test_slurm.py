@@ -149,10 +149,18 @@ def test_a_job_that_a_person_cancels_is_not_retried(plan, slurm, tmp_path):
     assert (result.outcome.status, "CANCELLED" in result.outcome.reason, len(pids_in(pids))) == ("missing", True, 1)
 
 
-def test_a_controller_that_is_down_fails_no_job(plan, slurm, tmp_path):
+@pytest.fixture
+def own_slurm(slurm, monkeypatch):
+    """After a restart and a GPU job, Slurm 22.05 no longer gives this node out whole. Later tests need that."""
+    with cluster() as own, monkeypatch.context() as patch:
+        patch.setenv("SLURM_CONF", own.env["SLURM_CONF"])
+        yield own
+
+
+def test_a_controller_that_is_down_fails_no_job(plan, own_slurm, tmp_path):
     run = plan(f"{counting(tmp_path / 'pids')}\n{until(tmp_path / 'go')}\n{EMIT}")
-    down = (tmp_path / "pids").exists, slurm.stop_controller
-    up = lambda: run.said, lambda: (slurm.start_controller(), (tmp_path / "go").touch())
+    down = (tmp_path / "pids").exists, own_slurm.stop_controller
+    up = lambda: run.said, lambda: (own_slurm.start_controller(), (tmp_path / "go").touch())
     assert (statuses(run.watch(down, up)), len(pids_in(tmp_path / "pids"))) == (["ok"], 1)
     assert run.said[0].startswith("Cannot poll just now")
 

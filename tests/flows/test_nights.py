@@ -104,8 +104,7 @@ def test_a_superbench_configs_targets_are_its_nodes(cli, bare_python, tmp_path):
 
 
 def test_a_check_blames_the_node_that_never_ran_and_no_other(cli, slurm, bare_python, tmp_path):
-    backend = {"kind": "slurm", "partition": "both", "each_node": "node,drained", "poll_every": 0.5}
-    backend |= {"queue_timeout": 25}  # on a busy machine, the live node takes seconds to start its job
+    backend = {"kind": "slurm", "partition": "both", "each_node": "node,drained", "queue_timeout": 10, "poll_every": 1}
     config = {"python": str(bare_python), "device": "cpu", "backend": backend}
     config |= {"commands": {"own": ["python", "-c", EMIT]}, "superbench": {"benchmarks": {"own": {"enable": True}}}}
     assert cli("run", write(tmp_path / "sb.yaml", json.dumps(config))).status == 3

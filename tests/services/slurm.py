@@ -93,6 +93,10 @@ class Cluster:
         self.stop_controller()
         self.start_controller("-c")
 
+    def report(self):
+        logs = [(self.root / f"{name}.log").read_text(errors="replace")[-4000:] for name in ("slurmctld", "slurmd")]
+        return "\n".join([self("scontrol", "show", "node", "node"), self("squeue"), *logs])
+
     def drain(self):
         self("scancel", "--user", getpass.getuser())
         wait_for(lambda: not self("squeue", "-h"))
