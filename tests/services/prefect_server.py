@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 import subprocess
 import sys
 import time
@@ -132,6 +133,12 @@ class Run(FlowRun):
             # Device locks are in TMPDIR, so each run has a device to itself.
             job_variables={"env": {"TMPDIR": str(self.folder)}},
         )
+
+    def history(self):
+        """Less the attempts that started no process: Prefect's worker loses one when SQLite stays busy."""
+        return re.sub(
+            r"Pending (?:(?!Running)\w+ )*?Submitting", "Pending Submitting", " ".join(super().history())
+        ).split()
 
     def starts(self):
         path = self.folder / "starts"
